@@ -1,0 +1,1 @@
+//! Every Skidway setting, declared once.

@@ -1,0 +1,1 @@
+//! A broker and a processor joined into one node.

@@ -1,0 +1,1 @@
+//! The job graph that front ends build and the runtime runs.

@@ -1,0 +1,1 @@
+//! Kafka's wire format: framing, record batches, codecs and a thin client.

@@ -1,0 +1,1 @@
+//! Runs the production broker on one thread, under seeded faults.
