@@ -1,1 +1,23 @@
 //! The job graph that front ends build and the runtime runs.
+//!
+//! A plan is never stored: a job keeps its source text and is compiled again wherever it runs. So
+//! compiling the same text must give the same [`OperatorId`]s, which is how saved state finds its
+//! operator.
+
+mod connector;
+mod expression;
+mod graph;
+mod row;
+mod window;
+
+pub use connector::{
+    Bound, Format, JsonOptions, Payload, SinkMetadata, SinkPartitioner, SinkSpec, SourceField, SourceMetadata,
+    SourceSpec, Startup, TimestampStandard, WatermarkEmit, WatermarkSpec,
+};
+pub use expression::{ColumnRef, Expression, ExpressionError, ExpressionRef};
+pub use graph::{
+    CalcSpec, DEFAULT_KEY_GROUPS, Edge, JobPlan, JobSettings, Node, NodeIndex, Operator, OperatorId, Partitioning,
+    PlanError,
+};
+pub use row::{Column, RowKind, RowType, SqlType, UTC};
+pub use window::{AggregateCall, AggregateFunction, Window, WindowAggregateSpec, WindowAssignSpec};
