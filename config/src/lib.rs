@@ -1,1 +1,27 @@
 //! Every Skidway setting, declared once.
+//!
+//! A row of the table in `node/mod.rs` or `topic.rs` gives a setting its field, Kafka's name, type, default, range and
+//! help. Parsing, DescribeConfigs and `docs/configuration.md` all derive from those rows.
+
+#[macro_use]
+mod table;
+
+mod address;
+mod error;
+mod inert;
+mod load;
+mod node;
+mod passed_over;
+mod properties;
+mod reference;
+mod topic;
+mod value;
+
+pub use address::{Address, Listener, Voter};
+pub use error::{LoadError, Origin, SettingError};
+pub use load::{Flag, Loaded, Loader};
+pub use node::{ClientListener, NodeSettings};
+pub use reference::reference;
+pub use table::Setting;
+pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicSettings};
+pub use value::Kind;

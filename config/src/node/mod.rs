@@ -1,0 +1,162 @@
+//! A node's settings. The defaults of topic settings are declared with those, in `topic.rs`.
+
+mod access;
+mod addresses;
+
+use std::collections::BTreeMap;
+
+pub(crate) use access::canonical;
+pub use addresses::ClientListener;
+
+use crate::{Address, Listener, TopicSettings, Voter};
+
+const MIB: i32 = 1024 * 1024;
+
+settings! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct NodeSettings {
+        // Identity and addresses.
+
+        /// This node's id, unique in its cluster. Also read as `broker.id`.
+        "node.id" => node_id: i32 = 1, min 0;
+        /// The data directory. Of a list, only the first is used. Also read as `log.dir`.
+        "log.dirs" => log_dirs: String = "./skidway-data".to_owned();
+        /// This node's rack. Replicas are spread across racks, and consumers may fetch from a replica in theirs.
+        "broker.rack" => broker_rack: Option<String> = None;
+        /// Where to listen, each as `NAME://HOST:PORT`. An empty host means every interface, and port 0 any free port.
+        "listeners" => listeners: Vec<Listener> =
+            vec![Listener { name: "PLAINTEXT".to_owned(), address: Address::new("127.0.0.1", 9092) }];
+        /// The address that clients are told for each listener. Unset: the listener's own address, with this
+        /// machine's name in place of a wildcard.
+        "advertised.listeners" => advertised_listeners: Vec<Listener> = Vec::new();
+        /// The listeners that are not for clients. The first of them is the peer port.
+        "controller.listener.names" => controller_listener_names: Vec<String> = vec!["CONTROLLER".to_owned()];
+        /// `NAME:PROTOCOL` for each listener that is not named after its protocol. Only `PLAINTEXT` can be used.
+        "listener.security.protocol.map" => listener_security_protocol_map: Vec<String> = Vec::new();
+        /// The voters' peer addresses, each as `ID@HOST:PORT`. Unset: this node is a quorum of one.
+        "controller.quorum.voters" => controller_quorum_voters: Vec<Voter> = Vec::new();
+        /// Where to listen for other nodes. Unset: the controller listener, or else this node's entry among the voters.
+        "peer.listen" => peer_listen: Option<Address> = None;
+        /// Where the HTTP API listens. Unset: port 9080 on the first client listener's host.
+        "http.listen" => http_listen: Option<Address> = None;
+
+        // Topics.
+
+        /// Whether asking for a missing topic creates it.
+        "auto.create.topics.enable" => auto_create_topics_enable: bool = true;
+        /// Whether topics can be deleted.
+        "delete.topic.enable" => delete_topic_enable: bool = true;
+        /// The partitions of a topic created without a count.
+        "num.partitions" => num_partitions: i32 = 1, min 1;
+        /// The replicas of a topic created without a count. Unset: the number of voters, at most 3.
+        "default.replication.factor" => default_replication_factor: Option<i16> = None, min 1;
+        /// The partitions of `__consumer_offsets`, when it is created.
+        "offsets.topic.num.partitions" => offsets_topic_num_partitions: i32 = 16, min 1;
+        /// The replicas of `__consumer_offsets`, when it is created. Unset: the number of voters, at most 3.
+        "offsets.topic.replication.factor" => offsets_topic_replication_factor: Option<i16> = None, min 1;
+        /// The partitions of `__transaction_state`, when it is created.
+        "transaction.state.log.num.partitions" => transaction_state_log_num_partitions: i32 = 16, min 1;
+        /// The replicas of `__transaction_state`, when it is created. Unset: the number of voters, at most 3.
+        "transaction.state.log.replication.factor" =>
+            transaction_state_log_replication_factor: Option<i16> = None, min 1;
+
+        // Logs.
+
+        /// `log.retention.ms` in hours, used when neither that nor `log.retention.minutes` is set.
+        "log.retention.hours" => log_retention_hours: i32 = 168;
+        /// `log.retention.ms` in minutes, used when that is not set.
+        "log.retention.minutes" => log_retention_minutes: Option<i32> = None;
+        /// `log.roll.ms` in hours, used when that is not set.
+        "log.roll.hours" => log_roll_hours: i32 = 168, min 1;
+        /// `log.roll.jitter.ms` in hours, used when that is not set.
+        "log.roll.jitter.hours" => log_roll_jitter_hours: i32 = 0, min 0;
+        /// How often retention runs.
+        "log.retention.check.interval.ms" => log_retention_check_interval_ms: i64 = 300_000, min 1;
+        /// How long compaction waits when it finds nothing to do.
+        "log.cleaner.backoff.ms" => log_cleaner_backoff_ms: i64 = 15_000, min 0;
+        /// The memory for compaction's map of keys. A log with more keys than fit takes several passes.
+        "log.cleaner.dedupe.buffer.size" => log_cleaner_dedupe_buffer_size: i64 = 128 << 20, min 1024;
+        /// How often written records are flushed to disk in the background.
+        "log.flush.scheduler.interval.ms" => log_flush_scheduler_interval_ms: i64 = 1000, min 1;
+        /// With less free disk than this, produce is refused while reads and deletes go on.
+        "log.min.free.bytes" => log_min_free_bytes: i64 = 256 << 20, min 0;
+        /// The most segment and index files that are kept open.
+        "log.max.open.files" => log_max_open_files: i32 = 1024, min 8;
+        /// How long a partition remembers a producer that has stopped writing.
+        "producer.id.expiration.ms" => producer_id_expiration_ms: i64 = 86_400_000, min 1;
+
+        // Requests.
+
+        /// The most that one produced batch may decompress to.
+        "message.max.decompressed.bytes" => message_max_decompressed_bytes: i32 = 64 * MIB, min 1;
+        /// The largest Produce request. Other requests are also limited to 8 MiB.
+        "socket.request.max.bytes" => socket_request_max_bytes: i32 = 100 * MIB, min 1;
+        /// The memory for requests being read and served. Connections wait while it is spent. -1 means no limit.
+        "queued.max.request.bytes" => queued_max_request_bytes: i64 = 256 << 20, min -1;
+        /// How long a client has to finish sending a request that it has begun.
+        "request.frame.timeout.ms" => request_frame_timeout_ms: i64 = 30_000, min 1;
+        /// How long a connection may sit idle before it is closed.
+        "connections.max.idle.ms" => connections_max_idle_ms: i64 = 600_000, min 1;
+        /// The most record bytes in one fetch response. The first batch is sent whole even if it is larger.
+        "fetch.max.bytes" => fetch_max_bytes: i32 = 55 * MIB, min 1024;
+        /// The most incremental fetch sessions that are kept.
+        "max.incremental.fetch.session.cache.slots" => max_incremental_fetch_session_cache_slots: i32 = 1000, min 0;
+        /// The threads that serve connections.
+        "num.network.threads" => num_network_threads: i32 = 1, min 1, max 1024;
+        /// The most threads that do blocking disk work.
+        "num.io.threads" => num_io_threads: i32 = 8, min 1, max 1024;
+
+        // Replication and failover.
+
+        /// How long a follower may lag before it leaves the in-sync replicas.
+        "replica.lag.time.max.ms" => replica_lag_time_max_ms: i64 = 10_000, min 1;
+        /// How long a follower's fetch waits for new records.
+        "replica.fetch.wait.max.ms" => replica_fetch_wait_max_ms: i64 = 500, min 0;
+        /// The most record bytes in one response to a follower.
+        "replica.fetch.response.max.bytes" => replica_fetch_response_max_bytes: i32 = 10 * MIB, min 1;
+        /// The bytes per second that this node sends to replicas that a reassignment is adding.
+        "leader.replication.throttled.rate" => leader_replication_throttled_rate: i64 = i64::MAX, min 0;
+        /// The bytes per second that this node fetches for replicas that a reassignment is adding.
+        "follower.replication.throttled.rate" => follower_replication_throttled_rate: i64 = i64::MAX, min 0;
+        /// How often this node tells the voters that it is alive.
+        "broker.heartbeat.interval.ms" => broker_heartbeat_interval_ms: i64 = 150, min 1;
+        /// How long a silent node keeps its partitions.
+        "broker.session.timeout.ms" => broker_session_timeout_ms: i64 = 1200, min 1;
+        /// How long a voter waits for a silent controller before it stands for election.
+        "controller.quorum.election.timeout.ms" => controller_quorum_election_timeout_ms: i64 = 800, min 1;
+        /// The metadata records between snapshots of the cluster's state.
+        "metadata.log.max.records.between.snapshots" => metadata_log_max_records_between_snapshots: i64 = 5000, min 1;
+        /// Whether leadership returns to each partition's preferred replica by itself.
+        "auto.leader.rebalance.enable" => auto_leader_rebalance_enable: bool = true;
+        /// How often the controller looks for leadership to return.
+        "leader.imbalance.check.interval.seconds" => leader_imbalance_check_interval_seconds: i64 = 300, min 1;
+
+        // Groups and transactions.
+
+        /// How long a new group waits for more members before its first rebalance. Unset: 0 on a single node,
+        /// otherwise 3000.
+        "group.initial.rebalance.delay.ms" => group_initial_rebalance_delay_ms: Option<i64> = None, min 0;
+        /// The shortest session timeout that a member of a classic group may ask for.
+        "group.min.session.timeout.ms" => group_min_session_timeout_ms: i64 = 6000, min 0;
+        /// The longest session timeout that a member of a classic group may ask for.
+        "group.max.session.timeout.ms" => group_max_session_timeout_ms: i64 = 1_800_000, min 1;
+        /// The most members in a classic group.
+        "group.max.size" => group_max_size: i32 = i32::MAX, min 1;
+        /// The longest metadata string that can be committed with an offset.
+        "offset.metadata.max.bytes" => offset_metadata_max_bytes: i32 = 4096, min 0;
+        /// How long a group's offsets outlive its last member.
+        "offsets.retention.minutes" => offsets_retention_minutes: i32 = 10_080, min 1;
+        /// How often expired offsets are removed.
+        "offsets.retention.check.interval.ms" => offsets_retention_check_interval_ms: i64 = 600_000, min 1;
+        /// The longest transaction timeout that a producer may ask for.
+        "transaction.max.timeout.ms" => transaction_max_timeout_ms: i64 = 3_600_000, min 1;
+        /// How long an unused transactional id is remembered.
+        "transactional.id.expiration.ms" => transactional_id_expiration_ms: i64 = 604_800_000, min 1;
+    }
+    with {
+        /// What a topic gets where it sets nothing itself: `message.max.bytes`, `log.retention.ms` and the like.
+        topic_defaults: TopicSettings,
+        /// The text of every setting that went through [`NodeSettings::set`], under its main name.
+        given: BTreeMap<&'static str, String>,
+    }
+}
