@@ -3,8 +3,12 @@
 //! Nothing here panics on, or allocates from, a length that a peer merely claims.
 
 pub mod batch;
+pub mod client;
 mod codec;
+pub mod discovery;
+pub mod guard;
 mod ids;
+pub mod partitioner;
 mod varint;
 
 pub use codec::Codec;
