@@ -1,0 +1,10 @@
+//! Flink's `json` format.
+
+mod decode;
+mod encode;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+pub(super) use decode::JsonDecoder;
+pub(super) use encode::JsonEncoder;

@@ -1,0 +1,162 @@
+//! The window aggregate that owns state and fires windows.
+//!
+//! Its changelog entries are one per open group (the window's end, big-endian, then the key) and its
+//! watermark, which is also its only timer. An epoch may fire a limited number of groups: the rest
+//! stay in the state, due, and hold the output watermark back until later epochs have emitted them.
+
+use arrow::datatypes::SchemaRef;
+use skidway_plan::{OperatorId, RowType, WindowAggregateSpec};
+
+use super::groups::{Group, Groups};
+use super::{WindowEnd, partial};
+use crate::column::{ColumnBuilder, Lane, Value};
+use crate::operator::{Need, Operator, Output, TaskContext};
+use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
+use crate::state::{Changes, Restored, damaged};
+use crate::{Failure, key};
+
+pub(crate) struct WindowAggregate {
+    id: OperatorId,
+    takes_partials: bool,
+    groups: Groups,
+    schema: SchemaRef,
+    key_count: usize,
+    columns: Vec<ColumnBuilder>,
+    watermark: Watermark,
+    forwarded: Watermark,
+    /// What the changelog has, in the one task that keeps it there. At a barrier all tasks have the same.
+    saved_watermark: Option<Watermark>,
+    firings_per_epoch: usize,
+    firings_left: usize,
+}
+
+impl WindowAggregate {
+    pub fn new(
+        id: OperatorId,
+        spec: &WindowAggregateSpec,
+        (input, output): (&RowType, &RowType),
+        takes_partials: bool,
+        task: TaskContext<'_>,
+        restored: &mut Restored,
+    ) -> Result<Self, Failure> {
+        let watermark = restored.watermark(id);
+        let mut groups = Groups::new(spec, input);
+        for (entry, saved) in restored.take_keyed(id, task) {
+            let slot = entry
+                .split_first_chunk()
+                .and_then(|(end, key)| groups.merge(WindowEnd(i64::from_be_bytes(*end)), key, 0, &saved));
+            groups.get(slot.ok_or_else(|| damaged("a window's state does not fit its aggregate"))?).saved = true;
+        }
+        Ok(Self {
+            id,
+            takes_partials,
+            groups,
+            schema: output.to_arrow(),
+            key_count: spec.keys.len(),
+            columns: output.columns.iter().map(|column| ColumnBuilder::new(&column.sql_type)).collect(),
+            watermark,
+            forwarded: Watermark::START,
+            saved_watermark: (task.index == 0).then_some(watermark),
+            firings_per_epoch: task.limits.firings_per_epoch,
+            firings_left: 0,
+        })
+    }
+
+    fn next_due(&self) -> Option<WindowEnd> {
+        self.groups.earliest_window().filter(|window| window.is_due(self.watermark))
+    }
+
+    fn fire(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        while self.firings_left > 0 && self.next_due().is_some() {
+            let rows = self.fire_batch(&mut out.effects.changes)?;
+            out.effects.raise(Need::Progress);
+            out.rows(rows)?;
+        }
+        let mut complete = self.watermark;
+        if let Some(window) = self.next_due() {
+            out.effects.raise(Need::Barrier);
+            // Its rows will have the time `end - 1`, which the watermark must stay below.
+            complete = Watermark(window.0.saturating_sub(2));
+        }
+        if self.forwarded < complete {
+            self.forwarded = complete;
+            out.watermark(complete)?;
+        }
+        Ok(())
+    }
+
+    fn fire_batch(&mut self, changes: &mut Changes) -> Result<Rows, Failure> {
+        let (keys, rest) = self.columns.split_at_mut(self.key_count);
+        let (labels, results) = rest.split_at_mut(3);
+        let (mut len, mut bytes) = (0, 0);
+        while len < BATCH_ROWS.min(self.firings_left)
+            && bytes < BATCH_BYTES
+            && let Some(slot) = self.groups.pop_due(self.watermark)
+        {
+            self.groups.finish(slot, results);
+            let group = self.groups.get(slot);
+            group.fresh_rows = 0;
+            if group.saved {
+                change(changes, self.id, group, None)?;
+            }
+            let (window, mut key) = (group.window, group.key.as_slice());
+            (len, bytes) = (len + 1, bytes + key.len());
+            for column in keys.iter_mut() {
+                let value = key::decode(Lane::of(column.sql_type()), &mut key);
+                column.push(value.ok_or_else(|| damaged("a window's key does not fit its aggregate"))?);
+            }
+            for (label, value) in labels.iter_mut().zip(self.groups.assigner.columns(window)) {
+                label.push(Value::Int(value));
+            }
+        }
+        self.firings_left -= len;
+        Rows::inserts(&self.schema, self.columns.iter_mut().map(ColumnBuilder::finish).collect::<Result<_, _>>()?, len)
+    }
+}
+
+impl Operator for WindowAggregate {
+    fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+        let before = self.groups.len();
+        out.effects.counters.late_records += if self.takes_partials {
+            partial::merge_into(&mut self.groups, &rows, self.watermark)
+        } else {
+            self.groups.add_rows(&rows, self.watermark)?
+        };
+        // Firing must keep up with the opening of groups, or the state would grow without bound.
+        self.firings_left += self.groups.len() - before;
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.watermark = self.watermark.max(watermark);
+        self.fire(out)
+    }
+
+    fn open_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.firings_left = self.firings_per_epoch;
+        self.fire(out)
+    }
+
+    fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        let mut saved = Vec::new();
+        for slot in self.groups.take_fresh() {
+            if std::mem::take(&mut self.groups.get(slot).fresh_rows) > 0 {
+                saved.clear();
+                self.groups.save(slot, &mut saved);
+                let group = self.groups.get(slot);
+                group.saved = true;
+                change(&mut out.effects.changes, self.id, group, Some(&saved))?;
+            }
+        }
+        if let Some(saved) = self.saved_watermark.as_mut().filter(|saved| **saved < self.watermark) {
+            *saved = self.watermark;
+            out.effects.changes.put_watermark(self.id, self.watermark)?;
+        }
+        out.effects.unfinished |= self.next_due().is_some();
+        Ok(())
+    }
+}
+
+fn change(changes: &mut Changes, id: OperatorId, group: &Group, saved: Option<&[u8]>) -> Result<(), Failure> {
+    changes.put_keyed(id, changes.key_group(&group.key), [&group.window.0.to_be_bytes(), &group.key], saved)
+}

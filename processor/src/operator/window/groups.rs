@@ -1,0 +1,181 @@
+//! The open groups of a window aggregate: one slot for each window and key, with its accumulators.
+//!
+//! A freed slot is used again, so memory follows the most groups that were ever open at once.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use skidway_plan::{RowType, WindowAggregateSpec};
+
+use super::accumulator::{Accumulator, accumulator};
+use super::{Assigner, WindowEnd};
+use crate::column::{ColumnBuilder, ColumnView, Value};
+use crate::rows::{Rows, Watermark};
+use crate::{Failure, key};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Slot(u32);
+
+impl Slot {
+    #[cfg(test)]
+    pub const FIRST: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub(super) struct Group {
+    pub window: WindowEnd,
+    /// The key columns, encoded.
+    pub key: Vec<u8>,
+    /// The rows added since the group last changed in the changelog or was passed on.
+    pub fresh_rows: u64,
+    /// Whether the changelog has an entry for it.
+    pub saved: bool,
+}
+
+pub(super) struct Groups {
+    pub assigner: Assigner,
+    spec: WindowAggregateSpec,
+    table: HashTable<Slot>,
+    hasher: RandomState,
+    groups: Vec<Group>,
+    free: Vec<Slot>,
+    by_window: BTreeMap<WindowEnd, Vec<Slot>>,
+    accumulators: Vec<Box<dyn Accumulator>>,
+    /// Slots whose `fresh_rows` left zero since the last [`Self::take_fresh`]. Some may have been freed since.
+    fresh: Vec<Slot>,
+}
+
+impl Groups {
+    pub fn new(spec: &WindowAggregateSpec, input: &RowType) -> Self {
+        let type_of = |column: usize| &input.columns[column].sql_type;
+        let calls = spec.aggregates.iter();
+        Self {
+            assigner: Assigner::new(spec.window),
+            spec: spec.clone(),
+            table: HashTable::new(),
+            hasher: RandomState::default(),
+            groups: Vec::new(),
+            free: Vec::new(),
+            by_window: BTreeMap::new(),
+            accumulators: calls.map(|call| accumulator(call.function, call.argument.map(type_of))).collect(),
+            fresh: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn get(&mut self, slot: Slot) -> &mut Group {
+        &mut self.groups[slot.index()]
+    }
+
+    /// Adds input rows, but for those whose window is due at `watermark`, whose number it returns.
+    pub fn add_rows(&mut self, rows: &Rows, watermark: Watermark) -> Result<u64, Failure> {
+        if rows.has_retractions() {
+            return Err(Failure::Fatal("a window aggregate takes only inserts, and its input retracted a row".into()));
+        }
+        let view = |column: usize| ColumnView::new(rows.batch.column(column));
+        let (times, keys) = (view(self.spec.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
+        let (mut slots, mut key, mut late) = (Vec::with_capacity(rows.len()), Vec::new(), 0);
+        for row in 0..rows.len() {
+            let Value::Int(time) = times.get(row) else {
+                let column = rows.batch.schema_ref().field(self.spec.time_column).name();
+                return Err(Failure::Fatal(format!(
+                    "a row's event time `{column}` is NULL, so it is in no window; filter such rows out before the window"
+                )));
+            };
+            let window = self.assigner.assign(time)?;
+            if window.is_due(watermark) {
+                late += 1;
+                slots.push(None);
+                continue;
+            }
+            key.clear();
+            keys.iter().for_each(|column| key::encode(column.get(row), &mut key));
+            slots.push(Some(self.slot(window, &key, 1)));
+        }
+
+        for (call, accumulator) in self.spec.aggregates.iter().zip(&mut self.accumulators) {
+            let passing = call.filter.map(view).map(|filter| {
+                let slots = slots.iter().enumerate();
+                slots.map(|(row, slot)| slot.filter(|_| filter.get(row) == Value::Int(1))).collect::<Vec<_>>()
+            });
+            accumulator.update(passing.as_ref().unwrap_or(&slots), call.argument.map(view).as_ref());
+        }
+        Ok(late)
+    }
+
+    /// Adds what [`Self::save`] wrote for a group, which stands for `rows` fresh rows. `None` if it is damaged.
+    pub fn merge(&mut self, window: WindowEnd, key: &[u8], rows: u64, mut saved: &[u8]) -> Option<Slot> {
+        let slot = self.slot(window, key, rows);
+        self.accumulators.iter_mut().try_for_each(|accumulator| accumulator.merge(slot, &mut saved))?;
+        saved.is_empty().then_some(slot)
+    }
+
+    pub fn save(&self, slot: Slot, out: &mut Vec<u8>) {
+        self.accumulators.iter().for_each(|accumulator| accumulator.save(slot, out));
+    }
+
+    /// Appends the group's results, one to each of `columns`.
+    pub fn finish(&self, slot: Slot, columns: &mut [ColumnBuilder]) {
+        self.accumulators.iter().zip(columns).for_each(|(accumulator, column)| accumulator.finish(slot, column));
+    }
+
+    pub fn take_fresh(&mut self) -> Vec<Slot> {
+        std::mem::take(&mut self.fresh)
+    }
+
+    pub fn earliest_window(&self) -> Option<WindowEnd> {
+        self.by_window.keys().next().copied()
+    }
+
+    /// Frees a group of the earliest window, if that is due. The slot stays readable until a group is next added.
+    pub fn pop_due(&mut self, watermark: Watermark) -> Option<Slot> {
+        let mut earliest = self.by_window.first_entry().filter(|entry| entry.key().is_due(watermark))?;
+        let slot = earliest.get_mut().pop().expect("a listed window has a group");
+        if earliest.get().is_empty() {
+            earliest.remove();
+        }
+        let group = &self.groups[slot.index()];
+        let entry = self.table.find_entry(self.hasher.hash_one((group.window, &group.key)), |other| *other == slot);
+        entry.expect("a listed group is in the table").remove();
+        self.free.push(slot);
+        Some(slot)
+    }
+
+    #[inline]
+    fn slot(&mut self, window: WindowEnd, key: &[u8], rows: u64) -> Slot {
+        let hash = self.hasher.hash_one((window, key));
+        let same = |slot: &Slot| self.groups[slot.index()].window == window && self.groups[slot.index()].key == key;
+        let slot = self.table.find(hash, same).copied().unwrap_or_else(|| self.open(window, key, hash));
+        let group = &mut self.groups[slot.index()];
+        if group.fresh_rows == 0 && rows > 0 {
+            self.fresh.push(slot);
+        }
+        group.fresh_rows += rows;
+        slot
+    }
+
+    fn open(&mut self, window: WindowEnd, key: &[u8], hash: u64) -> Slot {
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.groups.push(Group { window, key: Vec::new(), fresh_rows: 0, saved: false });
+            Slot(u32::try_from(self.groups.len() - 1).expect("a task has fewer than 2^32 open groups"))
+        });
+        let group = &mut self.groups[slot.index()];
+        (group.window, group.fresh_rows, group.saved) = (window, 0, false);
+        key.clone_into(&mut group.key);
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
+        self.by_window.entry(window).or_default().push(slot);
+        self.table.insert_unique(hash, slot, |other| {
+            let group = &self.groups[other.index()];
+            self.hasher.hash_one((group.window, &group.key))
+        });
+        slot
+    }
+}

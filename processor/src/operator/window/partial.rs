@@ -1,0 +1,116 @@
+//! Aggregation before the shuffle, so that a group crosses it once per epoch instead of once per row.
+//!
+//! It keeps nothing over a barrier and so has no state to save. It judges no row late, but passes a
+//! group on ahead of the watermark that would fire it, so the final aggregate judges as if it saw each row.
+
+use arrow::datatypes::SchemaRef;
+use skidway_plan::{Column, RowType, SqlType, WindowAggregateSpec};
+
+use super::WindowEnd;
+use super::groups::Groups;
+use crate::Failure;
+use crate::column::{ColumnBuilder, ColumnView, Value};
+use crate::operator::{Operator, Output};
+use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
+
+/// Where a partial row has its encoded key.
+pub(crate) const PARTIAL_KEY_COLUMN: usize = 0;
+const COLUMNS: [(&str, SqlType); 4] =
+    [("key", SqlType::Bytes), ("window_end", SqlType::BigInt), ("rows", SqlType::BigInt), ("saved", SqlType::Bytes)];
+const MAX_GROUPS: usize = 1 << 16;
+
+pub(crate) struct PartialAggregate {
+    groups: Groups,
+    schema: SchemaRef,
+    columns: [ColumnBuilder; 4],
+    watermark: Watermark,
+    /// Watermarks that fire no window wait for the barrier, which spares the receivers a wake-up for each.
+    forwarded: Watermark,
+}
+
+impl PartialAggregate {
+    pub fn new(spec: &WindowAggregateSpec, input: &RowType) -> Self {
+        let row_type: RowType = COLUMNS.into_iter().map(|(name, sql_type)| Column::new(name, sql_type)).collect();
+        Self {
+            groups: Groups::new(spec, input),
+            schema: row_type.to_arrow(),
+            columns: COLUMNS.map(|(_, sql_type)| ColumnBuilder::new(&sql_type)),
+            watermark: Watermark::START,
+            forwarded: Watermark::START,
+        }
+    }
+
+    /// Passes on the groups whose window is due at `until`.
+    fn flush(&mut self, until: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.groups.take_fresh();
+        let mut saved = Vec::new();
+        loop {
+            let (mut len, mut bytes) = (0, 0);
+            while len < BATCH_ROWS
+                && bytes < BATCH_BYTES
+                && let Some(slot) = self.groups.pop_due(until)
+            {
+                saved.clear();
+                self.groups.save(slot, &mut saved);
+                let group = self.groups.get(slot);
+                let rows = Value::Int(group.fresh_rows.cast_signed());
+                let values = [Value::Bytes(&group.key), Value::Int(group.window.0), rows, Value::Bytes(&saved)];
+                self.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
+                (len, bytes) = (len + 1, bytes + group.key.len() + saved.len());
+            }
+            if len == 0 {
+                return Ok(());
+            }
+            let columns = self.columns.iter_mut().map(ColumnBuilder::finish).collect::<Result<_, _>>()?;
+            out.rows(Rows::inserts(&self.schema, columns, len)?)?;
+        }
+    }
+
+    fn forward(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        if self.forwarded < self.watermark {
+            self.forwarded = self.watermark;
+            out.watermark(self.watermark)?;
+        }
+        Ok(())
+    }
+}
+
+impl Operator for PartialAggregate {
+    fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.groups.add_rows(&rows, Watermark::START)?;
+        self.flush(if self.groups.len() > MAX_GROUPS { Watermark::END } else { self.watermark }, out)
+    }
+
+    fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.watermark = watermark;
+        if self.groups.assigner.fires_between(self.forwarded, watermark) {
+            self.flush(watermark, out)?;
+            self.forward(out)?;
+        }
+        Ok(())
+    }
+
+    fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.flush(Watermark::END, out)?;
+        self.forward(out)
+    }
+}
+
+/// Adds partial rows, but for those whose window is due at `watermark`. Returns how many input rows those stood for.
+pub(super) fn merge_into(groups: &mut Groups, partials: &Rows, watermark: Watermark) -> u64 {
+    let columns: [ColumnView; 4] = std::array::from_fn(|column| ColumnView::new(partials.batch.column(column)));
+    let mut late = 0;
+    for row in 0..partials.len() {
+        let [Value::Bytes(key), Value::Int(end), Value::Int(rows), Value::Bytes(saved)] =
+            columns.each_ref().map(|column| column.get(row))
+        else {
+            unreachable!("a partial row has no NULL");
+        };
+        if WindowEnd(end).is_due(watermark) {
+            late += rows.cast_unsigned();
+        } else {
+            groups.merge(WindowEnd(end), key, rows.cast_unsigned(), saved).expect("both ends have the same calls");
+        }
+    }
+    late
+}

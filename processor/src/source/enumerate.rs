@@ -1,0 +1,196 @@
+//! The splits of a job's sources: where new ones start and end, and whether old ones can go on.
+//!
+//! It runs before each attempt, and its changes commit before a record is read. A position that the
+//! log no longer holds fails the job, naming the gap, unless the user has asked to skip it.
+
+use std::collections::BTreeMap;
+
+use skidway_plan::{Bound, JobPlan, OperatorId, SourceSpec, Startup};
+use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
+
+use crate::rows::Watermark;
+use crate::state::{Split, SplitState};
+use crate::{Failure, Log, OffsetAt, Position, Topic};
+
+type Splits = BTreeMap<Split, SplitState>;
+
+/// The splits as they should be now, given those that were restored. On a job's first start there are none.
+pub(crate) fn enumerate(log: &dyn Log, plan: &JobPlan, restored: &Splits, skip_lost: bool) -> Result<Splits, Failure> {
+    let mut splits = Splits::new();
+    for (source, spec) in plan.sources() {
+        for name in &spec.topics {
+            let known: Vec<_> = of_topic(restored, source, name).collect();
+            if !known.is_empty() && known.iter().all(|(_, state)| state.is_finished()) {
+                splits.extend(known.into_iter().map(|(split, state)| (split.clone(), *state)));
+                continue;
+            }
+            let topic = log.topic(name).ok_or_else(|| {
+                Failure::Fatal(format!("topic {name}, which table `{}` reads, does not exist", spec.table))
+            })?;
+            let enumerator = Enumerator { log, source, spec, name, topic, skip_lost };
+            splits.extend(if known.is_empty() { enumerator.start()? } else { enumerator.resume(&known)? });
+        }
+    }
+    Ok(splits)
+}
+
+/// Whether a source that discovers partitions has some that it is not reading.
+pub(crate) fn has_new_partitions(log: &dyn Log, plan: &JobPlan, splits: &Splits) -> bool {
+    plan.sources().filter(|(_, spec)| discovers(spec)).any(|(source, spec)| {
+        let grown = |name: &String| {
+            log.topic(name).is_some_and(|topic| topic.partitions as usize > of_topic(splits, source, name).count())
+        };
+        spec.topics.iter().any(grown)
+    })
+}
+
+fn discovers(spec: &SourceSpec) -> bool {
+    spec.discovery_interval_ms.is_some() && spec.bound == Bound::Unbounded
+}
+
+fn of_topic<'a>(
+    splits: &'a Splits,
+    source: OperatorId,
+    name: &str,
+) -> impl Iterator<Item = (&'a Split, &'a SplitState)> {
+    let split = |partition| Split { source, topic: name.into(), partition };
+    splits.range(split(0)..=split(i32::MAX))
+}
+
+/// One topic of one source.
+struct Enumerator<'a> {
+    log: &'a dyn Log,
+    source: OperatorId,
+    spec: &'a SourceSpec,
+    name: &'a str,
+    topic: Topic,
+    skip_lost: bool,
+}
+
+impl Enumerator<'_> {
+    fn start(&self) -> Result<Splits, Failure> {
+        if let Startup::SpecificOffsets(offsets) = &self.spec.startup {
+            self.check_partitions(offsets)?;
+        }
+        if let Bound::SpecificOffsets(offsets) = &self.spec.bound {
+            self.check_partitions(offsets)?;
+        }
+        (0..self.topic.partitions).map(|index| self.open(index, self.first_offset(index)?)).collect()
+    }
+
+    fn resume(&self, known: &[(&Split, &SplitState)]) -> Result<Splits, Failure> {
+        let mut splits = Splits::new();
+        let recreated = known.iter().any(|(_, state)| state.topic != self.topic.id);
+        if recreated {
+            self.lose(format!("topic {} was deleted and created again, so what was unread is lost", self.name))?;
+        } else {
+            for (split, state) in known {
+                let position = if state.is_finished() { state.position } else { self.checked(split, state.position)? };
+                splits.insert((*split).clone(), SplitState { position, ..**state });
+            }
+        }
+        if recreated || discovers(self.spec) {
+            for index in splits.len() as i32..self.topic.partitions {
+                splits.extend([self.open(index, self.offset(index, OffsetAt::Start)?)?]);
+            }
+        }
+        Ok(splits)
+    }
+
+    fn open(&self, partition: i32, offset: Offset) -> Result<(Split, SplitState), Failure> {
+        let end = match &self.spec.bound {
+            Bound::Unbounded => None,
+            Bound::Latest => Some(self.offset(partition, OffsetAt::End)?),
+            Bound::Timestamp(millis) => Some(self.offset(partition, OffsetAt::Timestamp(*millis))?),
+            Bound::GroupOffsets => Some(self.group_offset(partition)?.unwrap_or(offset)),
+            Bound::SpecificOffsets(offsets) => Some(offsets.get(&partition).copied().map_or(offset, Offset)),
+        };
+        let state = SplitState { topic: self.topic.id, position: unread(offset), end, watermark: Watermark::START };
+        Ok((self.split(partition), state))
+    }
+
+    fn first_offset(&self, index: i32) -> Result<Offset, Failure> {
+        let from_group = |reset| {
+            // The group is asked first, so that its offset is not ahead of an end that was read earlier.
+            let committed = self.group_offset(index)?;
+            let held = self.offset(index, OffsetAt::Start)?..=self.offset(index, OffsetAt::End)?;
+            committed.filter(|offset| held.contains(offset)).map_or_else(|| self.offset(index, reset), Ok)
+        };
+        match &self.spec.startup {
+            Startup::Earliest => self.offset(index, OffsetAt::Start),
+            Startup::Latest => self.offset(index, OffsetAt::End),
+            Startup::Timestamp(millis) => self.offset(index, OffsetAt::Timestamp(*millis)),
+            Startup::GroupOffsets { reset_to_latest: true } => from_group(OffsetAt::End),
+            Startup::GroupOffsets { reset_to_latest: false } => from_group(OffsetAt::Start),
+            Startup::SpecificOffsets(offsets) => match offsets.get(&index) {
+                Some(&offset) => Ok(self.checked(&self.split(index), unread(Offset(offset)))?.offset),
+                None => from_group(OffsetAt::Start),
+            },
+        }
+    }
+
+    /// `position` if the log still holds it, else the nearest that it does hold.
+    fn checked(&self, split: &Split, mut position: Position) -> Result<Position, Failure> {
+        let offset = position.offset;
+        let start = self.offset(split.partition, OffsetAt::Start)?;
+        if offset < start {
+            self.lose(format!("offsets {offset} to {} of {split} were deleted before they were read", start - 1))?;
+            return Ok(unread(start));
+        }
+        if offset == start {
+            // Nothing that was read is left to compare with.
+            return Ok(unread(start));
+        }
+        if position.leader_epoch != LeaderEpoch::NONE {
+            let (epoch, end) = self.log.end_of_epoch(self.partition(split.partition), position.leader_epoch)?;
+            if !position.survives((epoch, end)) {
+                self.lose(format!("{split} has lost records below offset {offset}, which the job had read"))?;
+                position = unread(end.clamp(start, offset));
+            }
+        }
+        let end = self.offset(split.partition, OffsetAt::End)?;
+        if position.offset > end {
+            self.lose(format!("{split} ends at offset {end}, before the job's position {offset}"))?;
+            position = unread(end);
+        }
+        Ok(position)
+    }
+
+    fn lose(&self, gap: String) -> Result<(), Failure> {
+        if !self.skip_lost {
+            return Err(Failure::Fatal(format!("{gap}; `skidway job resume --skip-lost` goes on from what is there")));
+        }
+        tracing::warn!("skipping lost input: {gap}");
+        Ok(())
+    }
+
+    fn check_partitions(&self, offsets: &BTreeMap<i32, i64>) -> Result<(), Failure> {
+        match offsets.keys().find(|index| !(0..self.topic.partitions).contains(index)) {
+            Some(index) => Err(Failure::Fatal(format!(
+                "table `{}` gives an offset for partition {index}, which topic {} does not have",
+                self.spec.table, self.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn group_offset(&self, index: i32) -> Result<Option<Offset>, Failure> {
+        self.spec.group_id.as_ref().map_or(Ok(None), |group| self.log.group_offset(group, self.partition(index)))
+    }
+
+    fn offset(&self, index: i32, at: OffsetAt) -> Result<Offset, Failure> {
+        self.log.offset(self.partition(index), at)
+    }
+
+    fn partition(&self, index: i32) -> PartitionId {
+        self.topic.partition(index)
+    }
+
+    fn split(&self, partition: i32) -> Split {
+        Split { source: self.source, topic: self.name.into(), partition }
+    }
+}
+
+fn unread(offset: Offset) -> Position {
+    Position { offset, leader_epoch: LeaderEpoch::NONE }
+}

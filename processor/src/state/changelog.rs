@@ -1,0 +1,129 @@
+//! The changelog's records. `docs/jobs.md` describes the format.
+//!
+//! A key is a version byte, a kind byte and the entry's name. Keyed state goes to the partition whose
+//! range holds its key group, and everything else to partition 0. A null value deletes an entry.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use skidway_plan::OperatorId;
+use skidway_protocol::PartitionId;
+use skidway_protocol::batch::ValidBatch;
+
+use super::{Progress, Split, SplitState, damaged};
+use crate::batching::Batcher;
+use crate::key::{KeyGroup, KeyGroups, take};
+use crate::rows::Watermark;
+use crate::{Failure, Topic};
+
+const VERSION: u8 = 1;
+const PROGRESS: u8 = 0;
+const SPLIT: u8 = 1;
+const WATERMARK: u8 = 2;
+const KEYED: u8 = 3;
+
+/// Both counts are fixed when the job is created.
+#[derive(Clone, Debug)]
+pub struct Changelog {
+    pub topic: Topic,
+    pub key_groups: u16,
+}
+
+/// Changelog records on their way into a transaction.
+pub(crate) struct Changes {
+    key_groups: KeyGroups,
+    now_ms: i64,
+    partitions: Vec<Batcher>,
+    key: Vec<u8>,
+}
+
+impl Changes {
+    pub fn new(changelog: &Changelog, now_ms: i64) -> Self {
+        let topic = &changelog.topic;
+        let partitions = (0..topic.partitions).map(|index| Batcher::new(topic.partition(index), topic.max_batch_bytes));
+        Self { key_groups: KeyGroups(changelog.key_groups), now_ms, partitions: partitions.collect(), key: Vec::new() }
+    }
+
+    pub fn key_group(&self, key: &[u8]) -> KeyGroup {
+        self.key_groups.of(key)
+    }
+
+    pub fn put_progress(&mut self, progress: &Progress) -> Result<(), Failure> {
+        self.put(0, PROGRESS, &[], Some(&serialize(progress)))
+    }
+
+    pub fn put_split(&mut self, split: &Split, state: Option<&SplitState>) -> Result<(), Failure> {
+        let name = [&split.source.0.to_be_bytes()[..], &split.partition.to_be_bytes(), split.topic.as_bytes()];
+        self.put(0, SPLIT, &name, state.map(serialize).as_deref())
+    }
+
+    pub fn put_watermark(&mut self, operator: OperatorId, watermark: Watermark) -> Result<(), Failure> {
+        self.put(0, WATERMARK, &[&operator.0.to_be_bytes()], Some(&serialize(&watermark)))
+    }
+
+    /// The two parts of `name`, and `value`, mean something only to the operator.
+    pub fn put_keyed(
+        &mut self,
+        operator: OperatorId,
+        group: KeyGroup,
+        name: [&[u8]; 2],
+        value: Option<&[u8]>,
+    ) -> Result<(), Failure> {
+        let partition = self.key_groups.owner(group, self.partitions.len());
+        self.put(partition, KEYED, &[&operator.0.to_be_bytes(), &group.0.to_be_bytes(), name[0], name[1]], value)
+    }
+
+    pub fn drain_into(&mut self, out: &mut Vec<(PartitionId, ValidBatch)>) {
+        self.partitions.iter_mut().for_each(|batcher| batcher.drain_into(out));
+    }
+
+    fn put(&mut self, partition: usize, kind: u8, name: &[&[u8]], value: Option<&[u8]>) -> Result<(), Failure> {
+        self.key.clear();
+        self.key.extend_from_slice(&[VERSION, kind]);
+        name.iter().for_each(|part| self.key.extend_from_slice(part));
+        match self.partitions[partition].push(self.now_ms, Some(&self.key), value) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(Failure::Fatal(format!("cannot write state to the job's changelog: {error}"))),
+        }
+    }
+}
+
+/// What a changelog record's key names.
+pub(super) enum Entry<'a> {
+    Progress,
+    Split(Split),
+    Watermark(OperatorId),
+    Keyed(OperatorId, KeyGroup, &'a [u8]),
+}
+
+impl<'a> Entry<'a> {
+    pub fn parse(key: &'a [u8]) -> Result<Self, Failure> {
+        match key {
+            [VERSION, kind, name @ ..] => Self::named(*kind, name).ok_or_else(|| damaged("a key is malformed")),
+            _ => Err(damaged("a record is not in format 1, so a newer Skidway or another program wrote it")),
+        }
+    }
+
+    fn named(kind: u8, mut name: &'a [u8]) -> Option<Self> {
+        if kind == PROGRESS {
+            return Some(Self::Progress);
+        }
+        let operator = OperatorId(u64::from_be_bytes(take(&mut name)?));
+        match kind {
+            SPLIT => {
+                let partition = i32::from_be_bytes(take(&mut name)?);
+                Some(Self::Split(Split { source: operator, topic: str::from_utf8(name).ok()?.into(), partition }))
+            }
+            WATERMARK => Some(Self::Watermark(operator)),
+            KEYED => Some(Self::Keyed(operator, KeyGroup(u16::from_be_bytes(take(&mut name)?)), name)),
+            _ => None,
+        }
+    }
+}
+
+fn serialize(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data always serializes")
+}
+
+pub(super) fn deserialize<T: DeserializeOwned>(value: &[u8]) -> Result<T, Failure> {
+    postcard::from_bytes(value).map_err(damaged)
+}
