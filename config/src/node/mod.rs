@@ -82,6 +82,14 @@ settings! {
         "log.min.free.bytes" => log_min_free_bytes: i64 = 256 << 20, min 0;
         /// The most segment and index files that are kept open.
         "log.max.open.files" => log_max_open_files: i32 = 1024, min 8;
+        /// Disk that is held in a file and given up when a full disk would stop retention from recording its work.
+        "log.reserve.bytes" => log_reserve_bytes: i32 = 4 * MIB, min 0;
+        /// A partition that has grown by this much is checkpointed, which bounds the work of recovery after a crash.
+        "log.checkpoint.bytes" => log_checkpoint_bytes: i64 = 64 << 20, min 1;
+        /// How much of each partition's flushed data is checked for damage at start-up.
+        "log.recovery.recheck.bytes" => log_recovery_recheck_bytes: i64 = 64 << 10, min 0;
+        /// The most producers without an open transaction that one partition remembers. The longest idle go first.
+        "log.max.producers" => log_max_producers: i32 = 100_000, min 1;
         /// How long a partition remembers a producer that has stopped writing.
         "producer.id.expiration.ms" => producer_id_expiration_ms: i64 = 86_400_000, min 1;
 
