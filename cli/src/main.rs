@@ -1,1 +1,49 @@
-fn main() {}
+//! The `skidway` binary: commands only.
+//!
+//! Data goes to stdout and messages to stderr. The exit code is 0 on success, 1 on failure and 2 on misuse.
+
+mod client;
+mod envelope;
+mod options;
+mod output;
+mod position;
+mod settings;
+mod topic;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A Kafka-compatible broker and stream processor.
+#[derive(Parser)]
+#[command(name = "skidway", version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create, inspect, change, write and read topics
+    Topic(topic::Args),
+}
+
+/// An error in how a command was called that its argument parser could not see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Topic(args) => topic::run(args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! A cluster as commands see it: connections to its brokers, and retries while leaders and coordinators move.
+//!
+//! `call*` methods make one attempt. Wrap them, with the check of their error codes, in [`Client::retry`].
+
+mod configs;
+mod offsets;
+mod refusal;
+mod topology;
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use kafka_protocol::protocol::Request;
+use skidway_config::Address;
+use skidway_protocol::client::{ClientError, Connection};
+use skidway_protocol::messages::{FindCoordinatorRequest, TopicName};
+use skidway_protocol::{StrBytes, discovery};
+
+pub use configs::{Change, ConfigEntry, Resource};
+pub use offsets::{EARLIEST, LATEST};
+pub use refusal::{Refusal, check, check_with, code_of, sole};
+pub use topology::{Partition, Topic};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a broker is given to carry out one request, and then how much longer its answer may take.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_GRACE: Duration = Duration::from_secs(3);
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
+/// How long to wait for something that a command can do without.
+const BRIEF: Duration = Duration::from_secs(5);
+
+pub fn text(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}
+
+pub fn topic_name(name: &str) -> TopicName {
+    TopicName(text(name))
+}
+
+/// The discriminant is FindCoordinator's key type.
+#[derive(Clone, Copy)]
+pub enum Coordinator {
+    Group = 0,
+    Transaction = 1,
+}
+
+pub struct Client {
+    /// Addresses for requests that any broker can answer. The one that answered last comes first.
+    seeds: Vec<Address>,
+    timeout: Duration,
+    connections: BTreeMap<Address, Connection>,
+    /// The live brokers and the topics, as of the last Metadata response. A retry forgets both.
+    brokers: BTreeMap<i32, Address>,
+    topics: BTreeMap<String, Topic>,
+}
+
+impl Client {
+    pub fn connect(bootstrap: &[Address], timeout: Duration) -> Result<Self> {
+        let (connections, brokers, topics) = Default::default();
+        let mut client = Self { seeds: bootstrap.to_vec(), timeout, connections, brokers, topics };
+        client.any_address().map_err(|error| anyhow!("{error:#}\nIs a node running? -b HOST:PORT names another."))?;
+        Ok(client)
+    }
+
+    /// The `host:port` of the HTTP API of a broker that answers.
+    pub fn http_address(&mut self) -> Result<String> {
+        let address = self.any_address()?;
+        let http = discovery::http_address(self.connection(&address)?.api_versions()).map(str::to_owned);
+        http.with_context(|| format!("the broker at {address} has no HTTP API, so it is not a Skidway node"))
+    }
+
+    /// The value for a request's own `timeout_ms` field.
+    pub fn request_timeout_ms(&self) -> i32 {
+        self.timeout.clamp(Duration::from_secs(1), REQUEST_TIMEOUT).as_millis() as i32
+    }
+
+    /// Repeats `attempt` while it fails in a way that may pass, until the timeout.
+    pub fn retry<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let (start, mut backoff) = (Instant::now(), FIRST_BACKOFF);
+        loop {
+            match attempt(self) {
+                Err(error) if refusal::is_retriable(&error) => {
+                    self.brokers.clear();
+                    self.topics.clear();
+                    if start.elapsed() >= self.timeout {
+                        return Err(error.context(format!("gave up after {:?}", self.timeout)));
+                    }
+                    thread::sleep(backoff);
+                    backoff = LONGEST_BACKOFF.min(backoff * 2);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Runs `work` with a short timeout, for results that are only nice to have.
+    pub fn briefly<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let timeout = self.timeout;
+        self.timeout = timeout.min(BRIEF);
+        let outcome = work(self);
+        self.timeout = timeout;
+        outcome
+    }
+
+    /// Waits briefly until every broker that answers has seen a change, so that the next command sees it too,
+    /// whichever broker it asks. The change is already committed, so a broker that lags is no failure.
+    pub fn settle(&mut self, mut has_seen: impl FnMut(&mut Self, i32) -> Result<bool>) {
+        let start = Instant::now();
+        for broker in self.broker_ids().unwrap_or_default() {
+            while start.elapsed() < BRIEF && matches!(has_seen(self, broker), Ok(false)) {
+                thread::sleep(FIRST_BACKOFF);
+            }
+        }
+    }
+
+    /// Asks any broker.
+    pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response> {
+        self.call_at_most(request, i16::MAX)
+    }
+
+    /// Asks any broker, with a request whose shape changes after `max_version`.
+    pub fn call_at_most<R: Request>(&mut self, request: &R, max_version: i16) -> Result<R::Response> {
+        let address = self.any_address()?;
+        self.exchange(&address, request, max_version)
+    }
+
+    pub fn call_broker<R: Request>(&mut self, broker: i32, request: &R) -> Result<R::Response> {
+        self.call_broker_at_most(broker, request, i16::MAX)
+    }
+
+    pub fn call_broker_at_most<R: Request>(
+        &mut self,
+        broker: i32,
+        request: &R,
+        max_version: i16,
+    ) -> Result<R::Response> {
+        let address = self.broker_address(broker)?;
+        self.connection(&address).with_context(|| {
+            format!("cannot reach broker {broker} at {address}, the address it advertises (advertised.listeners)")
+        })?;
+        self.exchange(&address, request, max_version)
+    }
+
+    /// Whether the cluster speaks `R` at `version` or later.
+    pub fn supports<R: Request>(&mut self, version: i16) -> Result<bool> {
+        let address = self.any_address()?;
+        Ok(self.connection(&address)?.version::<R>(i16::MAX).is_ok_and(|newest| newest >= version))
+    }
+
+    /// Sends requests that any broker can answer to this one, for as long as it answers.
+    pub fn prefer(&mut self, broker: i32) -> Result<()> {
+        let address = self.broker_address(broker)?;
+        self.seeds.retain(|seed| *seed != address);
+        self.seeds.insert(0, address);
+        Ok(())
+    }
+
+    pub fn coordinator(&mut self, kind: Coordinator, key: &str) -> Result<i32> {
+        let request = FindCoordinatorRequest::default().with_key(text(key)).with_key_type(kind as i8);
+        let response = self.call_at_most(&request, 3)?;
+        check_with(response.error_code, &response.error_message)?;
+        Ok(response.node_id.0)
+    }
+
+    fn any_address(&mut self) -> Result<Address> {
+        let mut failure = None;
+        for _ in 0..self.seeds.len() {
+            let address = self.seeds[0].clone();
+            match self.connection(&address) {
+                Ok(_) => return Ok(address),
+                Err(error) => failure = Some(error),
+            }
+            self.seeds.rotate_left(1);
+        }
+        let seeds = crate::output::commas(&self.seeds);
+        Err(failure
+            .map_or_else(|| anyhow!("none was given"), Into::into)
+            .context(format!("cannot reach a broker at {seeds}")))
+    }
+
+    fn connection(&mut self, address: &Address) -> Result<&mut Connection, ClientError> {
+        if !self.connections.contains_key(address) {
+            let timeout = self.timeout.clamp(Duration::from_secs(1), CONNECT_TIMEOUT);
+            self.connections.insert(address.clone(), Connection::connect(address, timeout)?);
+        }
+        Ok(self.connections.get_mut(address).expect("it was just inserted"))
+    }
+
+    fn exchange<R: Request>(&mut self, address: &Address, request: &R, max_version: i16) -> Result<R::Response> {
+        let timeout = Duration::from_millis(self.request_timeout_ms() as u64) + ANSWER_GRACE;
+        let outcome = self.connection(address).and_then(|connection| {
+            connection.set_timeout(timeout)?;
+            connection.call_at(request, connection.version::<R>(max_version)?)
+        });
+        if outcome.is_err() {
+            self.connections.remove(address);
+            if self.seeds[0] == *address {
+                self.seeds.rotate_left(1);
+            }
+        }
+        outcome.with_context(|| format!("the broker at {address}"))
+    }
+}

@@ -1,0 +1,110 @@
+//! Printing. Nothing here panics on a closed pipe, and names from a cluster cannot send codes to the terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    /// Prints `value` as JSON, or else whatever `text` makes of it.
+    pub fn print<T: Serialize + ?Sized>(self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        match self {
+            Self::Json => print(&serde_json::to_string_pretty(value)?),
+            Self::Text => print(&text(value)),
+        }
+    }
+}
+
+/// Whoever was reading stdout has gone, as `head` does. The command ends quietly, with success.
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
+pub struct ClosedPipe;
+
+/// Turns the failure of a write to stdout into the command's error.
+pub fn write_failure(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => ClosedPipe.into(),
+        _ => anyhow::Error::new(error).context("cannot write the output"),
+    }
+}
+
+/// Writes `text` to stdout, ending it with one newline unless it is empty.
+pub fn print(text: &str) -> Result<()> {
+    match text.trim_end_matches('\n') {
+        "" => Ok(()),
+        text => writeln!(io::stdout(), "{text}").map_err(write_failure),
+    }
+}
+
+/// Writes a message to stderr.
+pub fn note(message: impl Display) {
+    let lines: Vec<_> = message.to_string().lines().map(printable).collect();
+    // With stderr gone there is nowhere left to report to.
+    let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
+}
+
+/// `text` with its control characters escaped.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+/// Aligned columns under a heading. No rows give no text.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut rows = rows.into_iter().peekable();
+    match rows.peek() {
+        None => String::new(),
+        Some(_) => align([heading.map(str::to_owned)].into_iter().chain(rows)),
+    }
+}
+
+/// A label and a value on each line.
+pub fn fields<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    align(pairs.into_iter().map(|(label, value)| [format!("{label}:"), value]))
+}
+
+/// Joins the sections that are not empty, with a blank line between them.
+pub fn sections(sections: impl IntoIterator<Item = String>) -> String {
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn align<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
+    let widths: [usize; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in rows {
+        let line: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count()))
+            .collect();
+        text.extend([line.trim_end(), "\n"]);
+    }
+    text
+}
+
+/// A cell for a value that may be missing.
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// A cell for a list, such as `1,2,3`.
+pub fn commas(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    or_dash((!items.is_empty()).then(|| items.join(",")))
+}
+
+/// `1 record`, `2 records`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

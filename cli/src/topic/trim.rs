@@ -1,0 +1,69 @@
+//! `skidway topic trim`.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use skidway_protocol::Isolation::ReadUncommitted;
+use skidway_protocol::messages::DeleteRecordsRequest;
+use skidway_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+
+use crate::client::{Client, EARLIEST, Topic, check, topic_name};
+use crate::options::ClientOptions;
+use crate::output;
+use crate::position::{self, Position};
+
+#[derive(clap::Args)]
+#[command(after_help = format!("{}\n\nExample:\n  skidway topic trim clicks --before @-7d", position::HELP))]
+pub struct Args {
+    name: String,
+    /// The first position to keep
+    #[arg(long, aliases = ["to", "offset"], value_name = "POSITION", allow_negative_numbers = true)]
+    before: Position,
+    /// The partitions to trim [default: all]
+    #[arg(short, long, value_name = "N", value_delimiter = ',')]
+    partition: Vec<i32>,
+    /// Show the new start offsets, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Trimmed {
+    partition: i32,
+    previous_start_offset: i64,
+    start_offset: i64,
+}
+
+pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
+    let (name, mut client) = (&args.name, options.connect()?);
+    let partitions = client.topic(name)?.select(&args.partition)?;
+    let before = client.offsets(name, &partitions, EARLIEST, ReadUncommitted)?;
+    let targets = args.before.resolve_within_log(&mut client, name, &partitions, ReadUncommitted)?;
+    let mut after = targets.clone();
+    let ask = |client: &mut Client, leader, _: &Topic, indexes: &[i32]| {
+        let entry =
+            |index: &i32| DeleteRecordsPartition::default().with_partition_index(*index).with_offset(targets[index]);
+        let topic = DeleteRecordsTopic::default().with_name(topic_name(name));
+        let request = DeleteRecordsRequest::default()
+            .with_topics(vec![topic.with_partitions(indexes.iter().map(entry).collect())])
+            .with_timeout_ms(client.request_timeout_ms());
+        let answers = client.call_broker(leader, &request)?.topics.into_iter().flat_map(|topic| topic.partitions);
+        Ok(answers
+            .map(|answer| (answer.partition_index, check(answer.error_code).map(|()| answer.low_watermark)))
+            .collect())
+    };
+    if args.dry_run {
+        output::note("Dry run: nothing was deleted.");
+    } else {
+        let trimmed = client.at_leaders(name, &partitions, ask, |index, start| {
+            after.insert(index, start);
+        });
+        trimmed.with_context(|| format!("cannot trim topic {name:?}"))?;
+    }
+    let row =
+        |&partition| Trimmed { partition, previous_start_offset: before[&partition], start_offset: after[&partition] };
+    options.format.print(&partitions.iter().map(row).collect::<Vec<_>>(), |rows| {
+        let cells =
+            |row: &Trimmed| [row.partition.into(), row.previous_start_offset, row.start_offset].map(|n| n.to_string());
+        output::table(["PARTITION", "OLD-START", "START"], rows.iter().map(cells))
+    })
+}
