@@ -1,0 +1,339 @@
+//! The log traits over memory, with Kafka's markers, last stable offset, aborted list and leader epochs.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use serde_json::Value;
+use skidway_processor::{
+    Failure, Fetch, FetchDone, Fetched, Log, OffsetAt, PendingFetch, Position, Topic, Transaction, Writer,
+};
+use skidway_protocol::batch::{AbortedTransaction, BatchBuilder, Marker, Outcome, ValidBatch, read_committed};
+use skidway_protocol::{Codec, LeaderEpoch, Offset, PartitionId, ProducerEpoch, ProducerId, TopicId};
+
+use crate::running::PATIENCE;
+
+const JOB_PRODUCER: ProducerId = ProducerId(1);
+const OTHER_PRODUCER: ProducerId = ProducerId(2);
+pub const MAX_BATCH_BYTES: usize = 4096;
+
+/// Where a commit breaks off. In every case the job is told only that it failed.
+#[derive(Clone, Copy, Debug)]
+pub enum Crash {
+    /// Some of the batches are appended, and the transaction stays open.
+    WhileAppending,
+    /// The commit is decided, and some of the markers are written.
+    AfterPrepare,
+    AfterMarkers,
+}
+
+#[derive(Clone, Default)]
+pub struct MemoryLog(Arc<(Mutex<State>, Condvar)>);
+
+#[derive(Default)]
+pub struct State {
+    topics: BTreeMap<String, Topic>,
+    partitions: BTreeMap<PartitionId, Partition>,
+    fetches: Vec<(Fetch, FetchDone)>,
+    writer_epoch: i16,
+    prepared: bool,
+    /// The fate of each of the next commits.
+    pub crashes: VecDeque<Option<Crash>>,
+    pub commits: usize,
+    pub groups: BTreeMap<(String, PartitionId), Offset>,
+    pub mirror: BTreeMap<PartitionId, Offset>,
+}
+
+#[derive(Default)]
+pub struct Partition {
+    batches: Vec<ValidBatch>,
+    pub start: Offset,
+    end: Offset,
+    durable: Offset,
+    leader_epoch: LeaderEpoch,
+    open: BTreeMap<ProducerId, Offset>,
+    /// Each with the offset of its marker.
+    aborted: Vec<(AbortedTransaction, Offset)>,
+}
+
+/// A committed record.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub partition: i32,
+    pub timestamp: i64,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+}
+
+impl Partition {
+    pub fn append(&mut self, mut batch: ValidBatch) {
+        (batch.header.base_offset, batch.header.leader_epoch) = (self.end, self.leader_epoch);
+        if batch.header.is_transactional() && !batch.header.is_control() {
+            self.open.entry(batch.header.producer_id).or_insert(self.end);
+        }
+        self.end = batch.header.next_offset();
+        self.batches.push(batch);
+    }
+
+    /// Appends a batch of these values, each with ten times its offset as its timestamp.
+    pub fn produce(&mut self, values: &[impl ToString]) {
+        self.append(self.batch(values));
+    }
+
+    /// The same in another producer's transaction, which stays open until [`Self::end_other`].
+    pub fn produce_open(&mut self, values: &[impl ToString]) {
+        let mut batch = self.batch(values);
+        batch.set_producer(OTHER_PRODUCER, ProducerEpoch(0), 0, true);
+        self.append(batch);
+    }
+
+    pub fn end_other(&mut self, outcome: Outcome) {
+        self.end_transaction(OTHER_PRODUCER, outcome);
+    }
+
+    /// Leaves a gap, as compaction does.
+    pub fn remove_batch(&mut self, base_offset: i64) {
+        self.batches.retain(|batch| batch.header.base_offset != Offset(base_offset));
+    }
+
+    pub fn lose_power(&mut self) {
+        self.truncate(self.durable);
+    }
+
+    /// Starts a new leader epoch without the batches that begin at or after `offset`.
+    pub fn truncate(&mut self, offset: Offset) {
+        self.batches.retain(|batch| batch.header.base_offset < offset);
+        self.end = self.batches.last().map_or(self.start, |batch| batch.header.next_offset());
+        self.leader_epoch.0 += 1;
+    }
+
+    fn batch(&self, values: &[impl ToString]) -> ValidBatch {
+        let mut builder = BatchBuilder::new(if self.batches.len() % 3 == 2 { Codec::Lz4 } else { Codec::None });
+        for (value, offset) in values.iter().zip(self.end.0..) {
+            builder.push(offset * 10, None, Some(value.to_string().as_bytes()));
+        }
+        builder.finish()
+    }
+
+    fn end_transaction(&mut self, producer_id: ProducerId, outcome: Outcome) {
+        if let Some(first_offset) = self.open.remove(&producer_id) {
+            if outcome == Outcome::Abort {
+                self.aborted.push((AbortedTransaction { producer_id, first_offset }, self.end));
+            }
+            self.append(Marker { outcome, coordinator_epoch: 0 }.to_batch(producer_id, ProducerEpoch(0), 0));
+        }
+    }
+
+    fn end_of_epoch(&self, epoch: LeaderEpoch) -> (LeaderEpoch, Offset) {
+        let last = self.batches.iter().rfind(|batch| batch.header.leader_epoch <= epoch);
+        last.map_or((epoch, self.start), |batch| (batch.header.leader_epoch, batch.header.next_offset()))
+    }
+
+    fn read(&self, offset: Offset, max_batches: usize) -> Fetched {
+        let last_stable = self.open.values().copied().min().unwrap_or(self.end);
+        let batches = self.batches[self.batches.partition_point(|batch| batch.header.last_offset() < offset)..].iter();
+        let batches = batches.take_while(|batch| batch.header.base_offset < last_stable).take(max_batches);
+        let aborted = self.aborted.iter().filter(|(_, marker)| *marker >= offset);
+        Fetched {
+            records: batches.flat_map(|batch| batch.to_bytes()).collect(),
+            aborted: aborted.map(|(transaction, _)| *transaction).collect(),
+            last_stable,
+        }
+    }
+}
+
+impl State {
+    /// Creates the topic, or replaces it with a new one of the same name.
+    pub fn create(&mut self, name: &str, partitions: i32) -> Topic {
+        let id = TopicId(uuid::Uuid::new_v4());
+        if let Some(old) =
+            self.topics.insert(name.into(), Topic { id, partitions: 0, max_batch_bytes: MAX_BATCH_BYTES })
+        {
+            self.partitions.retain(|partition, _| partition.topic != old.id);
+        }
+        self.grow(name, partitions)
+    }
+
+    pub fn grow(&mut self, name: &str, partitions: i32) -> Topic {
+        let topic = self.topics.get_mut(name).unwrap();
+        self.partitions
+            .extend((topic.partitions..partitions).map(|index| (topic.partition(index), Partition::default())));
+        topic.partitions = partitions;
+        topic.clone()
+    }
+
+    pub fn id(&self, topic: &str, index: i32) -> PartitionId {
+        self.topics[topic].partition(index)
+    }
+
+    pub fn partition(&mut self, topic: &str, index: i32) -> &mut Partition {
+        self.partitions.get_mut(&self.id(topic, index)).unwrap()
+    }
+
+    /// Whether a fetch is waiting at this offset, so that everything before it has been read.
+    pub fn is_awaited(&self, topic: &str, offset: i64) -> bool {
+        self.fetches.iter().any(|(fetch, _)| fetch.partition == self.id(topic, 0) && fetch.offset == Offset(offset))
+    }
+
+    pub fn has_open_transaction(&self) -> bool {
+        self.partitions.values().any(|partition| partition.open.contains_key(&JOB_PRODUCER))
+    }
+
+    /// What a `read_committed` consumer sees.
+    pub fn committed(&self, topic: &str) -> Vec<Seen> {
+        let mut seen = Vec::new();
+        for partition in 0..self.topics[topic].partitions {
+            let fetched = self.partitions[&self.id(topic, partition)].read(Offset::ZERO, usize::MAX);
+            for batch in read_committed(&fetched.records, fetched.aborted) {
+                let mut records = batch.unwrap().records();
+                while let Some(record) = records.next_record().unwrap() {
+                    let (key, value) = (record.key.map(Vec::from), record.value.map(Vec::from));
+                    seen.push(Seen { partition, timestamp: record.timestamp, key, value });
+                }
+            }
+        }
+        seen
+    }
+
+    /// The committed values, in no particular but a fixed order.
+    pub fn rows(&self, topic: &str) -> Vec<Value> {
+        let values =
+            self.committed(topic).into_iter().map(|seen| serde_json::from_slice(&seen.value.unwrap()).unwrap());
+        sorted(values.collect())
+    }
+
+    fn partition_by_id(&mut self, id: PartitionId) -> Result<&mut Partition, Failure> {
+        self.partitions.get_mut(&id).ok_or_else(|| Failure::Transient("unknown topic".into()))
+    }
+
+    fn answer_fetches(&mut self) {
+        for (fetch, done) in std::mem::take(&mut self.fetches) {
+            match self.partition_by_id(fetch.partition) {
+                Err(failure) => done(Err(failure)),
+                Ok(log) if !(log.start..=log.end).contains(&fetch.offset) => {
+                    done(Err(Failure::Transient("offset out of range".into())));
+                }
+                // Small fetches give every job many chances to cut an epoch.
+                Ok(log) => match log.read(fetch.offset, 2) {
+                    fetched if fetched.records.is_empty() => self.fetches.push((fetch, done)),
+                    fetched => done(Ok(fetched)),
+                },
+            }
+        }
+    }
+
+    fn commit(&mut self, epoch: i16, transaction: Transaction) -> Result<(), Failure> {
+        if epoch != self.writer_epoch {
+            return Err(Failure::Transient("fenced".into()));
+        }
+        assert!(!self.has_open_transaction(), "a writer was used after a failure");
+        for (id, position) in transaction.consumed {
+            let log = self.partition_by_id(id)?;
+            if position.leader_epoch != LeaderEpoch::NONE && !position.survives(log.end_of_epoch(position.leader_epoch))
+            {
+                return Err(Failure::Transient("consumed input is gone".into()));
+            }
+            log.durable = log.durable.max(position.offset);
+        }
+
+        let crash = self.crashes.pop_front().flatten();
+        let half = |count: usize, when: bool| if when { count.div_ceil(2) } else { count };
+        let ids: Vec<_> = transaction.batches.keys().copied().collect();
+        let appended = half(ids.len(), matches!(crash, Some(Crash::WhileAppending)));
+        for (id, batches) in transaction.batches.into_iter().take(appended) {
+            for mut batch in batches {
+                assert!(batch.size() <= MAX_BATCH_BYTES);
+                batch.set_producer(JOB_PRODUCER, ProducerEpoch(epoch), 0, true);
+                self.partition_by_id(id)?.append(batch);
+            }
+        }
+        if !matches!(crash, Some(Crash::WhileAppending)) {
+            self.commits += 1;
+            self.prepared = matches!(crash, Some(Crash::AfterPrepare));
+            for id in &ids[..half(ids.len(), self.prepared)] {
+                self.partition_by_id(*id)?.end_transaction(JOB_PRODUCER, Outcome::Commit);
+            }
+        }
+        crash.map_or(Ok(()), |crash| Err(Failure::Transient(format!("crashed {crash:?}"))))
+    }
+}
+
+pub fn sorted(mut rows: Vec<Value>) -> Vec<Value> {
+    rows.sort_by_cached_key(Value::to_string);
+    rows
+}
+
+impl MemoryLog {
+    pub fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let (state, changed) = &*self.0;
+        let mut state = state.lock();
+        let result = change(&mut state);
+        state.answer_fetches();
+        changed.notify_all();
+        result
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, holds: impl Fn(&State) -> bool) {
+        let (state, changed) = &*self.0;
+        assert!(!changed.wait_while_for(&mut state.lock(), |state| !holds(state), PATIENCE).timed_out());
+    }
+}
+
+impl Log for MemoryLog {
+    fn topic(&self, name: &str) -> Option<Topic> {
+        self.with(|state| state.topics.get(name).cloned())
+    }
+
+    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure> {
+        self.with(|state| {
+            state.partition_by_id(partition).map(|log| match at {
+                OffsetAt::Start => log.start,
+                OffsetAt::End => log.end,
+                OffsetAt::Timestamp(millis) => Offset((millis + 9) / 10).clamp(log.start, log.end),
+            })
+        })
+    }
+
+    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Result<(LeaderEpoch, Offset), Failure> {
+        self.with(|state| state.partition_by_id(partition).map(|log| log.end_of_epoch(epoch)))
+    }
+
+    fn group_offset(&self, group: &str, partition: PartitionId) -> Result<Option<Offset>, Failure> {
+        Ok(self.with(|state| state.groups.get(&(group.into(), partition)).copied()))
+    }
+
+    fn fetch(&self, fetch: Fetch, done: FetchDone) -> PendingFetch {
+        self.with(|state| state.fetches.push((fetch, done)));
+        Box::new(())
+    }
+
+    fn fence(&self) -> Result<Box<dyn Writer>, Failure> {
+        self.with(|state| {
+            let outcome = if std::mem::take(&mut state.prepared) { Outcome::Commit } else { Outcome::Abort };
+            state.partitions.values_mut().for_each(|log| log.end_transaction(JOB_PRODUCER, outcome));
+            state.writer_epoch += 1;
+            Ok(Box::new(MemoryWriter { log: self.clone(), epoch: state.writer_epoch }) as _)
+        })
+    }
+
+    fn mirror(&self, positions: &[(PartitionId, Position)]) -> Result<(), Failure> {
+        self.with(|state| state.mirror.extend(positions.iter().map(|(id, position)| (*id, position.offset))));
+        Ok(())
+    }
+
+    fn now_ms(&self) -> i64 {
+        1_700_000_000_000
+    }
+}
+
+struct MemoryWriter {
+    log: MemoryLog,
+    epoch: i16,
+}
+
+impl Writer for MemoryWriter {
+    fn commit(&mut self, transaction: Transaction) -> Result<(), Failure> {
+        self.log.with(|state| state.commit(self.epoch, transaction))
+    }
+}
