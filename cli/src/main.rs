@@ -7,6 +7,7 @@ mod envelope;
 mod options;
 mod output;
 mod position;
+mod serve;
 mod settings;
 mod topic;
 mod units;
@@ -25,6 +26,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a node
+    Serve(serve::Args),
     /// Create, inspect, change, write and read topics
     Topic(topic::Args),
 }
@@ -36,6 +39,7 @@ struct Misuse(String);
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(args),
         Command::Topic(args) => topic::run(args),
     };
     match outcome {

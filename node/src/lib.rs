@@ -1,1 +1,6 @@
-//! A broker and a processor joined into one node.
+//! A broker and a processor joined into one node, with an HTTP API.
+
+mod http;
+mod node;
+
+pub use node::{Node, NodeError, NodeOptions, Signals, serve};
