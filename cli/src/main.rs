@@ -3,13 +3,17 @@
 //! Data goes to stdout and messages to stderr. The exit code is 0 on success, 1 on failure and 2 on misuse.
 
 mod client;
+mod cluster;
 mod envelope;
+mod group;
+mod log;
 mod options;
 mod output;
 mod position;
 mod serve;
 mod settings;
 mod topic;
+mod txn;
 mod units;
 
 use std::process::ExitCode;
@@ -30,6 +34,14 @@ enum Command {
     Serve(serve::Args),
     /// Create, inspect, change, write and read topics
     Topic(topic::Args),
+    /// Inspect, move and delete consumer groups
+    Group(group::Args),
+    /// Check, configure and rearrange the cluster
+    Cluster(cluster::Args),
+    /// Inspect and abort transactions
+    Txn(txn::Args),
+    /// Read and check segment files
+    Log(log::Args),
 }
 
 /// An error in how a command was called that its argument parser could not see.
@@ -41,6 +53,10 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Topic(args) => topic::run(args),
+        Command::Group(args) => group::run(args),
+        Command::Cluster(args) => cluster::run(args),
+        Command::Txn(args) => txn::run(args),
+        Command::Log(args) => log::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
