@@ -1,0 +1,95 @@
+//! `CREATE TABLE`'s columns and watermark.
+
+use std::rc::Rc;
+
+use jiff::tz::TimeZone;
+use sqlparser::ast::{self, Ident};
+
+use super::from::Scope;
+use super::scalar::Binder;
+use super::{check_distinct, placed};
+use crate::catalog::{Metadata, StoredColumn, Table};
+use crate::error::{Result, refuse};
+use crate::expression::Expr;
+use crate::function::cast::convert;
+use crate::limits::MAX_COLUMNS;
+use crate::relation::{Calc, Field, Node, Relation, Role};
+use crate::syntax::{ColumnDefinition, ColumnKind, TableDefinition, position};
+
+/// The table, and its rows as a query sees them, with the computed columns.
+pub(crate) fn define_table(
+    name: Ident,
+    definition: TableDefinition,
+    zone: &TimeZone,
+) -> Result<(Rc<Table>, Rc<Relation>)> {
+    let TableDefinition { columns, watermark, primary_key, options } = definition;
+    if columns.len() > MAX_COLUMNS {
+        return refuse(name.span.start, format!("a table has at most {MAX_COLUMNS} columns"));
+    }
+    check_distinct(columns.iter().map(|column| &column.name))?;
+    let stored: Vec<_> = columns.iter().filter_map(stored_column).collect();
+    let declared = stored.iter().enumerate().map(|(index, column)| {
+        placed(column.name.span.start, convert(Expr::column(index, column.stored_type()), &column.ty, zone))
+    });
+    let declared = declared.collect::<Result<Vec<_>>>()?;
+
+    let scope =
+        Scope::new(stored.iter().map(|column| Field::new(&column.name.value, column.ty.clone())).collect(), None);
+    let mut projection = Vec::new();
+    for column in &columns {
+        let value = match &column.kind {
+            ColumnKind::Computed(expr) => Binder::new(&scope, zone).bind(expr)?,
+            _ => scope.resolve(None, &column.name)?,
+        };
+        projection.push(value.inline(&declared));
+    }
+    let mut fields: Vec<_> = columns
+        .iter()
+        .zip(&projection)
+        .map(|(column, value)| Field::new(&column.name.value, value.ty.clone()))
+        .collect();
+    let watermark = watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, zone)).transpose()?;
+    let watermark = watermark.map(|watermark| watermark.inline(&projection));
+
+    let scanned = stored.iter().map(|column| Field::new(&column.name.value, column.stored_type())).collect();
+    let table = Rc::new(Table { name, columns: stored, watermark, primary_key, options });
+    let input = Rc::new(Relation::new(Node::Scan(table.clone()), scanned));
+    Ok((table, Rc::new(Relation::new(Node::Calc(Calc { input, filter: None, projection }), fields))))
+}
+
+fn stored_column(ColumnDefinition { name, kind }: &ColumnDefinition) -> Option<StoredColumn> {
+    let (declared, metadata) = match kind {
+        ColumnKind::Physical(declared) => (declared, None),
+        ColumnKind::Metadata { declared, key, is_virtual } => {
+            (declared, Some(Metadata { key: key.clone(), is_virtual: *is_virtual }))
+        }
+        ColumnKind::Computed(_) => return None,
+    };
+    Some(StoredColumn { name: name.clone(), ty: declared.of.clone(), nullable: declared.nullable, metadata })
+}
+
+/// Marks the event-time column, and gives the watermark over the table's fields.
+fn event_time(column: &Ident, watermark: &ast::Expr, fields: &mut [Field], zone: &TimeZone) -> Result<Expr> {
+    let scope = Scope::new(fields.to_vec(), None);
+    let time = scope.resolve(None, column)?;
+    let Some(index) = time.as_column().filter(|_| time.ty.carrier().is_event_time()) else {
+        let advice = if time.ty.is_numeric() {
+            format!("for epoch milliseconds, add a column AS TO_TIMESTAMP_LTZ({}, 3) and use that", column.value)
+        } else {
+            "declare it as TIMESTAMP(3) or TIMESTAMP_LTZ(3)".into()
+        };
+        return refuse(
+            column.span.start,
+            format!("'{}' is {}, which cannot be event time; {advice}", column.value, time.ty),
+        );
+    };
+    fields[index].role = Role::EventTime;
+    let value = Binder::new(&scope, zone).bind(watermark)?;
+    if !value.ty.carrier().is_event_time() {
+        return refuse(
+            position(watermark),
+            format!("a watermark must be a timestamp of precision 3 or less, and this is {}", value.ty),
+        );
+    }
+    Ok(value)
+}

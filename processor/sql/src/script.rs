@@ -1,0 +1,128 @@
+//! Runs a script's statements in order: settings, then the catalog, then the `INSERT`s.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use jiff::tz::TimeZone;
+use skidway_plan::JobPlan;
+
+use crate::bind::{Planner, check_distinct, define_table, rename};
+use crate::catalog::{Catalog, Entry, Notices, Settings, sink};
+use crate::error::{Result, SqlError, refuse, suggestion};
+use crate::expression::Expr;
+use crate::function::cast::convert;
+use crate::limits::MAX_RELATION_SIZE;
+use crate::lower::{Output, lower};
+use crate::relation::{Calc, Relation};
+use crate::syntax::{self, Insert, Statement, query_position};
+use crate::types::Type;
+
+pub(crate) fn compile(text: &str) -> Result<JobPlan> {
+    let script = syntax::parse(text)?;
+    let mut notices = Notices::default();
+    // Flink plans when it meets the INSERT, so a setting also governs what was declared before it.
+    let mut settings = Settings::default();
+    for statement in &script.statements {
+        if let Statement::Set(setting) = statement {
+            settings.set(setting, &mut notices)?;
+        }
+    }
+    let zone = &settings.zone;
+    let mut catalog = Catalog::default();
+    for statement in script.statements {
+        match statement {
+            Statement::Set(_) => {}
+            Statement::CreateTable(creation, definition) => {
+                let (table, rows) = define_table(creation.name.clone(), definition, zone)?;
+                catalog.create(&creation, Entry { table: Some(table), rows })?;
+            }
+            Statement::CreateView(creation, view) => {
+                let rows = Planner::new(&catalog, zone, &creation.name.value).query(&view.query)?;
+                let rows = rename(rows, &view.columns.iter().collect::<Vec<_>>())?;
+                catalog.create(&creation, Entry { table: None, rows })?;
+            }
+            Statement::Drop { name, temporary, if_exists } => catalog.remove(&name, temporary, if_exists)?,
+        }
+    }
+    let (mut outputs, mut size) = (Vec::new(), 0);
+    for insert in &script.inserts {
+        let output = output(insert, &catalog, zone, &mut notices)?;
+        size += output.rows.size;
+        if size > MAX_RELATION_SIZE {
+            return refuse(
+                output.at,
+                format!("the job has more than {MAX_RELATION_SIZE} operators; split it into several"),
+            );
+        }
+        outputs.push(output);
+    }
+    let mut plan = JobPlan::default();
+    lower(&outputs, &mut plan, &mut notices)?;
+    plan.settings = settings.job;
+    notices.finish(&mut plan);
+    Ok(plan)
+}
+
+fn output(insert: &Insert, catalog: &Catalog, zone: &TimeZone, notices: &mut Notices) -> Result<Output> {
+    let (name, at) = (&insert.table.value, insert.table.span.start);
+    let Some(table) = &catalog.get(&insert.table)?.table else {
+        return refuse(at, format!("'{name}' is a view; INSERT INTO needs a table"));
+    };
+    let (sink, columns) = sink(table, notices)?;
+    let rows = Planner::new(catalog, zone, name).query(&insert.query)?;
+    if let Some(clause) = rows.updated_by {
+        return refuse(
+            clause,
+            format!(
+                "this query updates its rows, and table '{name}' can only append; \
+                 read from a TUMBLE and group by window_start and window_end"
+            ),
+        );
+    }
+    let sources = match_columns(insert, &columns.iter().map(|column| &*column.name).collect::<Vec<_>>(), &rows)?;
+    let query_at = query_position(&insert.query);
+    let mut projection = Vec::new();
+    for ((column, written), source) in columns.iter().zip(&sink.columns.columns).zip(sources) {
+        let value = source.map_or(Expr::null(Type::Null), |index| Expr::column(index, rows.fields[index].ty.clone()));
+        if source.is_none() && !written.nullable {
+            return refuse(at, format!("column '{}' of '{name}' is NOT NULL; add it to the column list", column.name));
+        }
+        if !value.ty.is_assignable_to(&column.ty) {
+            let (number, from, to) = (source.unwrap_or(0) + 1, &value.ty, &column.ty);
+            let message = format!(
+                "the query's column {number} is {from}, but it goes into '{}' of '{name}', which is {to}; \
+                 columns match by position, and CAST(... AS {to}) converts",
+                column.name
+            );
+            return refuse(query_at, message);
+        }
+        // The second conversion is for metadata that is declared with a type other than its own.
+        let value =
+            convert(value, &column.ty, zone).and_then(|value| convert(value, &written.sql_type.clone().into(), zone));
+        projection.push(value.map_err(|message| SqlError::new(query_at, message))?);
+    }
+    let rows = Calc { input: rows, filter: None, projection }.named(columns.into_iter().map(|column| column.name));
+    Ok(Output { rows, sink, at })
+}
+
+/// For each of the table's columns, the query's column that fills it.
+fn match_columns(insert: &Insert, columns: &[&str], rows: &Rc<Relation>) -> Result<Vec<Option<usize>>> {
+    let table = &insert.table.value;
+    check_distinct(&insert.columns)?;
+    let known: BTreeSet<_> = columns.iter().copied().collect();
+    if let Some(unknown) = insert.columns.iter().find(|listed| !known.contains(&*listed.value)) {
+        let advice = suggestion(&unknown.value, known);
+        return refuse(
+            unknown.span.start,
+            format!("table '{table}' has no column '{}' to write{advice}", unknown.value),
+        );
+    }
+    let listed: Vec<&str> = insert.columns.iter().map(|column| &*column.value).collect();
+    let filled = if listed.is_empty() { columns } else { &listed };
+    if filled.len() != rows.fields.len() {
+        let (given, wanted, names) = (rows.fields.len(), filled.len(), filled.join(", "));
+        let message = format!("the query gives {given} columns, and the INSERT into '{table}' needs {wanted}: {names}");
+        return refuse(query_position(&insert.query), message);
+    }
+    Ok(columns.iter().map(|column| filled.iter().position(|name| name == column)).collect())
+}
