@@ -1,0 +1,1 @@
+"""Skidway and Apache Kafka measured in one run, with the same client and input. `scripts/bench` runs it."""

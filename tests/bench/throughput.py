@@ -1,0 +1,118 @@
+"""Producing and consuming as fast as one librdkafka client can."""
+
+import json
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle, islice
+
+from confluent_kafka import KafkaError, KafkaException
+
+from bench.scenario import SETTLE_SECONDS, Cost, Figure, Figures, Scenario, Size, metered
+from harness import librdkafka, partitions
+from harness.cluster import Cluster
+from harness.librdkafka import ClientSettings
+
+PARTITIONS = 4
+THROUGHPUT = Figure("throughput", "MB/s")
+CPU_PER_GB = Figure("broker CPU", "s/GB")
+RECORD_RATE = Figure("throughput", "1000 records/s")
+CPU_PER_MILLION = Figure("broker CPU", "s/million records")
+
+
+def random_kilobytes() -> list[bytes]:
+    chance = random.Random(1)
+    return [chance.randbytes(1000) for _ in range(1000)]
+
+
+def json_events() -> list[bytes]:
+    chance = random.Random(1)
+
+    def event(number: int) -> dict[str, object]:
+        page = f"/products/{chance.randrange(5000)}"
+        return {"id": number, "user": f"user-{chance.randrange(10**6)}", "page": page, "ms": chance.randrange(10**4)}
+
+    return [json.dumps(event(number)).encode() for number in range(50_000)]
+
+
+@contextmanager
+def scratch_topic(cluster: Cluster) -> Iterator[str]:
+    topic = f"bench-{uuid.uuid4().hex[:8]}"
+    config = {"file.delete.delay.ms": 0}
+    partitions.create_topic(cluster.address, topic, PARTITIONS, replicas=len(cluster.nodes), config=config)
+    yield topic
+    partitions.delete_topic(cluster.address, topic)
+    time.sleep(SETTLE_SECONDS)
+
+
+def produce(cluster: Cluster, size: Size, topic: str, values: list[bytes], count: int, codec: str = "none") -> Cost:
+    errors: list[KafkaError] = []
+    settings: ClientSettings = {
+        "enable.idempotence": True,
+        "compression.type": codec,
+        "delivery.report.only.error": True,
+        "on_delivery": lambda error, _: errors.append(error),
+    }
+    producer = librdkafka.new_producer(cluster.bootstrap, settings)
+    # Connecting and getting a producer id are not part of the work.
+    for index in range(PARTITIONS):
+        producer.produce(topic, values[0], partition=index)
+    producer.flush()
+    with metered(cluster, size) as cost:
+        for value in islice(cycle(values), count):
+            while True:
+                try:
+                    producer.produce(topic, value)
+                    break
+                except BufferError:
+                    producer.poll(0.002)
+        producer.flush()
+    stored = sum(partitions.wait_served(cluster.address, topic)) - PARTITIONS
+    if errors or stored != count:
+        raise RuntimeError(f"{stored} of {count} records were stored; first errors: {errors[:3]}")
+    return cost
+
+
+def per_byte(cost: Cost, size: Size) -> Figures:
+    return {THROUGHPUT: size.megabytes / cost.seconds, CPU_PER_GB: cost.cpu_seconds * 1000 / size.megabytes}
+
+
+def measure_produce(cluster: Cluster, size: Size) -> Figures:
+    with scratch_topic(cluster) as topic:
+        return per_byte(produce(cluster, size, topic, random_kilobytes(), size.megabytes * 1000), size)
+
+
+def measure_produce_lz4(cluster: Cluster, size: Size) -> Figures:
+    count = size.megabytes * 4000
+    with scratch_topic(cluster) as topic:
+        cost = produce(cluster, size, topic, json_events(), count, "lz4")
+    return {RECORD_RATE: count / 1000 / cost.seconds, CPU_PER_MILLION: cost.cpu_seconds * 1e6 / count}
+
+
+def measure_consume(cluster: Cluster, size: Size) -> Figures:
+    values = random_kilobytes()
+    # By default librdkafka pauses for a second whenever its queue is full, and that would be all that is measured.
+    settings = {"fetch.queue.backoff.ms": 1, "fetch.wait.max.ms": 500, "check.crcs": False}
+    with scratch_topic(cluster) as topic:
+        produce(cluster, Size(size.megabytes, 0), topic, values, size.megabytes * 1000)
+        unread = size.megabytes * 1000 + PARTITIONS
+        with (
+            metered(cluster, size) as cost,
+            librdkafka.reader(cluster.bootstrap, topic, PARTITIONS, settings) as reader,
+        ):
+            while unread:
+                messages = reader.consume(min(unread, 1000), 60)
+                if not messages or messages[-1].error() or len(messages[-1]) != len(values[0]):
+                    raise KafkaException(messages[-1].error() if messages else f"{unread} records never came")
+                unread -= len(messages)
+    return per_byte(cost, size)
+
+
+SCENARIOS = [
+    Scenario("produce", "1 KB records, idempotent, acks=all, to one node", measure_produce),
+    Scenario("consume", "1 KB records from one node's page cache", measure_consume),
+    Scenario("produce-lz4", "lz4 batches of small JSON records, to one node", measure_produce_lz4),
+    Scenario("replicate", "as produce, to three replicas; CPU and memory of all nodes", measure_produce, nodes=3),
+]

@@ -1,0 +1,1 @@
+"""Flink SQL jobs with the results that Apache Flink gave, and the runner that compares ours with them."""
