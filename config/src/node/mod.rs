@@ -150,6 +150,14 @@ settings! {
         "group.max.session.timeout.ms" => group_max_session_timeout_ms: i64 = 1_800_000, min 1;
         /// The most members in a classic group.
         "group.max.size" => group_max_size: i32 = i32::MAX, min 1;
+        /// How long a silent member of a consumer-protocol group keeps its partitions.
+        "group.consumer.session.timeout.ms" => group_consumer_session_timeout_ms: i32 = 45_000, min 1;
+        /// How often members of a consumer-protocol group are told to send heartbeats.
+        "group.consumer.heartbeat.interval.ms" => group_consumer_heartbeat_interval_ms: i32 = 5000, min 1;
+        /// The most members in a consumer-protocol group.
+        "group.consumer.max.size" => group_consumer_max_size: i32 = i32::MAX, min 1;
+        /// The most groups in one partition of `__consumer_offsets`. One more is refused with POLICY_VIOLATION.
+        "offsets.partition.max.groups" => offsets_partition_max_groups: i32 = 50_000, min 1;
         /// The longest metadata string that can be committed with an offset.
         "offset.metadata.max.bytes" => offset_metadata_max_bytes: i32 = 4096, min 0;
         /// How long a group's offsets outlive its last member.
@@ -160,6 +168,19 @@ settings! {
         "transaction.max.timeout.ms" => transaction_max_timeout_ms: i64 = 3_600_000, min 1;
         /// How long an unused transactional id is remembered.
         "transactional.id.expiration.ms" => transactional_id_expiration_ms: i64 = 604_800_000, min 1;
+        /// The most transactional ids in one partition of `__transaction_state`. One more replaces the longest unused.
+        "transaction.state.partition.max.ids" => transaction_state_partition_max_ids: i32 = 100_000, min 1;
+
+        // Jobs.
+
+        /// The least time between two commits of a job that has output waiting. Longer saves disk flushes.
+        "job.epoch.min.ms" => job_epoch_min_ms: i32 = 10, min 0;
+        /// The longest that a job leaves anything uncommitted.
+        "job.epoch.max.ms" => job_epoch_max_ms: i32 = 500, min 0;
+        /// How much input a job reads for one commit, which bounds the output that it holds in memory.
+        "job.epoch.max.bytes" => job_epoch_max_bytes: i32 = 16 * MIB, min 1;
+        /// How many more groups a window task may fire for one commit than it opened. The rest follow in the next.
+        "job.epoch.max.firings" => job_epoch_max_firings: i32 = 100_000, min 1;
     }
     with {
         /// What a topic gets where it sets nothing itself: `message.max.bytes`, `log.retention.ms` and the like.
