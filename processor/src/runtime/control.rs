@@ -15,6 +15,8 @@ pub struct Status {
     pub progress: Option<Progress>,
     /// How many attempts have ended in a transient failure.
     pub restarts: u64,
+    /// Whether it has been [`Phase::Running`].
+    pub has_run: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +90,7 @@ impl Control {
     pub(super) fn set_phase(&self, phase: Phase) {
         let mut status = self.status.lock();
         status.restarts += u64::from(matches!(phase, Phase::Restarting(_)));
+        status.has_run |= phase == Phase::Running;
         status.phase = phase;
         drop(status);
         (self.on_phase)();
