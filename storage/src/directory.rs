@@ -146,15 +146,18 @@ impl Directory {
     pub fn commit(&self, durable: &mut Durable, checkpoint: Checkpoint) -> Result<(), LogError> {
         let temporary = format!("{}.tmp", names::CHECKPOINT);
         self.sync(&*self.write(&temporary, &checkpoint.encode())?)?;
+        self.write(names::UNSYNCED, &[])?;
         self.fs()
             .rename(&self.path.join(temporary), &self.path.join(names::CHECKPOINT))
             .map_err(|error| self.fence("replace the checkpoint", &error))?;
         self.sync_names()?;
         let old = std::mem::replace(&mut durable.checkpoint, checkpoint);
         durable.exists = true;
-        for offset in old.snapshots().filter(|offset| !durable.checkpoint.has_snapshot(*offset)) {
-            if let Err(error) = self.remove(&names::numbered(offset, names::SNAPSHOT)) {
-                tracing::warn!(log = self.name, "cannot remove the producer snapshot at {offset}: {error}");
+        let unwanted = old.snapshots().filter(|offset| !durable.checkpoint.has_snapshot(*offset));
+        for name in unwanted.map(|offset| names::numbered(offset, names::SNAPSHOT)).chain([names::UNSYNCED.to_owned()])
+        {
+            if let Err(error) = self.remove(&name) {
+                tracing::warn!(log = self.name, "cannot remove {name}: {error}");
             }
         }
         Ok(())

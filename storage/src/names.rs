@@ -15,6 +15,9 @@ pub const CHECKPOINT: &str = "skidway.checkpoint";
 /// Present once the log may skip offsets. Until then, a gap is damage.
 pub const SPARSE: &str = "skidway.sparse";
 
+/// Present while a cut or a new checkpoint is visible and not yet synced, in case the process dies just then.
+pub const UNSYNCED: &str = "unsynced.tmp";
+
 pub fn numbered(offset: Offset, extension: &str) -> String {
     format!("{:020}.{extension}", offset.0)
 }

@@ -3,6 +3,7 @@
 //! The store keeps no list of open logs. Its caller opens each at most once at a time, and does not open and delete
 //! the same name at once. Nothing is ever deleted unasked: a directory in the way is moved aside.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub struct Store {
     identity: Mutex<Identity>,
     is_new: bool,
     was_clean_shutdown: bool,
+    /// After an unclean stop, the logs that nobody has opened yet. They may hold records that are not flushed.
+    unrecovered: Mutex<BTreeSet<String>>,
     _lock: FileLock,
 }
 
@@ -81,7 +84,11 @@ impl Store {
             if_present(fs.remove_file(&root.join(CLEAN_SHUTDOWN))).map_err(failed)?.is_some() && !is_new;
         let volume = Volume::new(fs, root.to_owned(), settings);
         volume.sync_names().map_err(failed)?;
-        let store = Self { volume, identity: Mutex::new(identity), is_new, was_clean_shutdown, _lock: lock };
+        let entries = if was_clean_shutdown { Vec::new() } else { volume.fs.list(root).map_err(failed)? };
+        let logs = entries.into_iter().filter(|entry| entry.is_directory && parse_log_name(&entry.name).is_some());
+        let unrecovered = Mutex::new(logs.map(|entry| entry.name).collect());
+        let store =
+            Self { volume, identity: Mutex::new(identity), is_new, was_clean_shutdown, unrecovered, _lock: lock };
         store.check_free_space().map_err(failed)?;
         Ok(store)
     }
@@ -138,11 +145,7 @@ impl Store {
     pub fn list_logs(&self) -> io::Result<Vec<StoredLog>> {
         let mut logs = Vec::new();
         for entry in self.volume.fs.list(self.path())?.into_iter().filter(|entry| entry.is_directory) {
-            let Some((topic, Ok(index))) = entry.name.rsplit_once('-').map(|(topic, index)| (topic, index.parse()))
-            else {
-                continue;
-            };
-            if log_name(topic, index).is_ok_and(|name| name == entry.name) {
+            if let Some((topic, index)) = parse_log_name(&entry.name) {
                 logs.push(StoredLog {
                     topic: topic.to_owned(),
                     index,
@@ -163,8 +166,9 @@ impl Store {
         now_ms: i64,
     ) -> Result<Log, OpenError> {
         let open = || {
-            let directory = self.prepare(log_name(topic, index)?, topic_id)?;
-            Log::open(directory, settings, now_ms)
+            let log = Log::open(self.prepare(log_name(topic, index)?, topic_id)?, settings, now_ms)?;
+            self.unrecovered.lock().remove(log.name());
+            Ok(log)
         };
         open().map_err(|cause| match cause {
             LogError::Damaged(damage) => OpenError::Damaged(damage),
@@ -274,6 +278,14 @@ impl Store {
         if self.volume.unflushed_logs.load(Ordering::SeqCst) > 0 {
             return Err(StoreError::Unclean("a log has records that are not flushed"));
         }
+        if self
+            .unrecovered
+            .lock()
+            .iter()
+            .any(|name| !matches!(if_present(self.volume.fs.list(&self.path().join(name))), Ok(None)))
+        {
+            return Err(StoreError::Unclean("a log has not been opened since the last unclean stop"));
+        }
         let path = self.path().join(CLEAN_SHUTDOWN);
         self.volume
             .fs
@@ -306,4 +318,10 @@ fn log_name(topic: &str, index: i32) -> io::Result<String> {
         ));
     }
     Ok(format!("{topic}-{index}"))
+}
+
+fn parse_log_name(name: &str) -> Option<(&str, i32)> {
+    let (topic, index) = name.rsplit_once('-')?;
+    let index = index.parse().ok()?;
+    (log_name(topic, index).ok()? == name).then_some((topic, index))
 }

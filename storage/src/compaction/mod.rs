@@ -1,8 +1,8 @@
 //! Compaction: keeping only the latest committed record of each key.
 //!
 //! A pass notes the keys of the records not yet cleaned, as many as its memory holds, and then rewrites the log from
-//! its first segment up to there, merging small segments. It touches only sealed segments that a checkpoint lists,
-//! and only records below the last stable offset. Segments are swapped oldest first, so a crash never leaves a
+//! its first segment up to there, merging small segments. It touches only sealed segments that a checkpoint lists
+//! and no truncation will replay, and only records below the last stable offset. Segments are swapped oldest first, so a crash never leaves a
 //! value whose tombstone or a batch whose marker is gone. A truncation cancels the pass.
 
 mod filter;
@@ -20,6 +20,8 @@ use crate::checkpoint::Cleaning;
 use crate::directory::{Directory, Generation};
 use crate::error::LogError;
 use crate::log::Log;
+use crate::names;
+use crate::producers::Producers;
 use crate::rules::Rule;
 use crate::segment::{LONG_READ_BYTES, MAX_DISTANCE, Segment};
 use filter::{Aborted, Filter, Verdict};
@@ -65,7 +67,10 @@ impl Log {
             let summary = &segment.summary;
             let is_aged = settings.min_compaction_lag_ms == 0
                 || now_ms.saturating_sub(summary.arrival_ms.1) >= settings.min_compaction_lag_ms;
-            summary.base < self.checkpointed.last_base && summary.base < stable && (is_aged || summary.end <= cleaned)
+            summary.base < self.checkpointed.last_base
+                && summary.end <= self.high_watermark()
+                && summary.base < stable
+                && (is_aged || summary.end <= cleaned)
         };
         let segments = &self.contents.segments[..self.contents.segments.iter().take_while(is_cleanable).count()];
         let end = segments.last()?.summary.end.min(stable);
@@ -190,6 +195,12 @@ impl Compaction {
         let (base, settings) = (segments[0].summary.base, &self.settings);
         let mut output =
             Replacement::begin(&self.directory, self.generation, base, settings.index_interval_bytes as u64)?;
+        // A replay from this segment's snapshot begins with these transactions open, and needs their markers.
+        let snapshot = self.directory.read(&names::numbered(base, names::SNAPSHOT))?;
+        if let Some(producers) = snapshot.and_then(|bytes| Producers::from_snapshot(&bytes)) {
+            let open = producers.states().filter(|producer| producer.transaction_start.is_some());
+            filter.with_batches.extend(open.map(|producer| producer.id));
+        }
         let (mut count, mut has_changed, mut dropped_last) = (0, false, None);
         for (source, summary) in segments.iter().map(|source| (source, &source.summary)) {
             let so_far = output.summary();

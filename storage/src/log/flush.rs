@@ -259,7 +259,7 @@ impl Plan {
     fn prepare(&self, directory: &Directory, old: &Checkpoint) -> Result<Checkpoint, LogError> {
         let mut new = old.clone();
         new.segments.pop();
-        new.segments.retain(|summary| summary.base >= self.first_base);
+        new.segments.retain(|summary| summary.base >= self.first_base || summary.end > self.first_base);
         for (summary, indexes) in self.segments.iter().filter(|(summary, _)| summary.base >= old.last().base) {
             let covered = old.segment(summary.base).map_or([0; 3], |summary| summary.index_sizes);
             for (index, covered) in indexes.iter().zip(covered) {

@@ -17,7 +17,7 @@ use crate::directory::{Directory, Durable};
 use crate::error::{Damage, LogError};
 use crate::names;
 use crate::producers::Producers;
-use crate::segment::{LONG_READ_BYTES, Scanner, Segment, Summary};
+use crate::segment::{LONG_READ_BYTES, MAX_DISTANCE, Scanner, Segment, Summary};
 
 pub(super) struct Recovery<'a> {
     directory: &'a Directory,
@@ -66,7 +66,9 @@ impl Log {
         let unsettled = self.contents.segments_from(self.checkpointed.last_base);
         self.checkpointed.bytes_since =
             unsettled.iter().map(|segment| segment.summary.size - segment.flushed_size).sum();
-        if unsettled.len() > 1 || self.checkpointed.end < self.flushed || self.checkpointed.start < self.start {
+        // Only a checkpoint makes sure that the name of the sparse marker is durable.
+        let has_new_names = unsettled.len() > 1 || (self.contents.is_sparse && self.checkpointed.bytes_since > 0);
+        if has_new_names || self.checkpointed.end < self.flushed || self.checkpointed.start < self.start {
             self.checkpointed.demand();
         }
         self.close_files();
@@ -109,7 +111,10 @@ impl<'a> Recovery<'a> {
         }
 
         let repairs = self.repairs(&contents, &new);
-        // A process that died may have left a checkpoint that is visible but not durable. Nothing may build on it yet.
+        // A process that died may have left a cut or a checkpoint that is visible but not durable.
+        if leftovers.iter().any(|name| name == names::UNSYNCED) && contents.active().has_files {
+            self.directory.sync(&*contents.active().log.get_once()?)?;
+        }
         if !leftovers.is_empty() || !repairs.is_empty() || self.limit.is_some() {
             self.directory.sync_names()?;
         }
@@ -123,8 +128,11 @@ impl<'a> Recovery<'a> {
             self.rewrite_unflushed(&contents, &old)?;
         }
         let expected = new.epochs.to_text();
-        if durable.exists && self.directory.read(names::EPOCHS)?.is_none_or(|text| text != expected.as_bytes()) {
-            self.directory.volume.with_reserve(|| Ok(self.directory.write_epochs(&new.epochs)?))?;
+        if durable.exists
+            && self.directory.read(names::EPOCHS)?.is_none_or(|text| text != expected.as_bytes())
+            && let Err(error) = self.directory.write_epochs(&new.epochs)
+        {
+            tracing::warn!(log = self.directory.name, "cannot rewrite {}: {error}", names::EPOCHS);
         }
         Ok(contents)
     }
@@ -232,34 +240,18 @@ impl<'a> Recovery<'a> {
                 Err(error) => return Err(error),
             }
             let end = contents.end();
-            match bases.get(bases.partition_point(|other| *other <= base)) {
-                Some(&next)
-                    if next > limit && end >= old.flushed.min(old.segment(base).map_or(limit, |known| known.end)) =>
-                {
-                    return Ok(());
-                }
-                Some(&next)
-                    if next == end
-                        || (next > end
-                            && next <= old.flushed
-                            && contents.is_sparse
-                            && self.is_whole(contents, old)) =>
-                {
-                    contents.roll(self.directory, next);
-                }
-                _ => {
+            // Segments adjoin, but for a gap that no index could span, and a checkpoint vouches for each of those.
+            let follows = |next: &&Offset| **next == end || (**next - end > MAX_DISTANCE / 2 && **next <= old.flushed);
+            match bases.get(bases.partition_point(|other| *other <= base)).filter(follows) {
+                Some(&next) if next > limit => return Ok(()),
+                Some(&next) => contents.roll(self.directory, next),
+                None => {
                     let cause = format!("the log ends at offset {end}, but was flushed up to {}", old.flushed);
                     break self.damage(base, contents.active().summary.size, cause);
                 }
             }
         };
         if contents.end() < old.flushed.min(limit) { Err(stop) } else { Ok(()) }
-    }
-
-    /// Whether the active segment has all that the checkpoint knows of it.
-    fn is_whole(&self, contents: &Contents, old: &Checkpoint) -> bool {
-        let active = &contents.active().summary;
-        old.segment(active.base).is_none_or(|known| known.end <= active.end)
     }
 
     /// Returns whether it stopped at the limit.
@@ -318,7 +310,11 @@ impl<'a> Recovery<'a> {
     }
 
     fn repair(&self, repairs: &[(String, Option<u64>)]) -> Result<(), LogError> {
+        if repairs.is_empty() {
+            return Ok(());
+        }
         let (directory, fs) = (self.directory, self.directory.fs());
+        directory.volume.with_reserve(|| Ok(directory.write(names::UNSYNCED, &[])?))?;
         for (name, size) in repairs {
             let (path, is_log) = (directory.path.join(name), name.ends_with(".log"));
             if is_log && self.limit.is_none() {
@@ -344,7 +340,8 @@ impl<'a> Recovery<'a> {
                 }
             }
         }
-        if repairs.is_empty() { Ok(()) } else { directory.sync_names() }
+        directory.sync_names()?;
+        Ok(directory.remove(names::UNSYNCED)?)
     }
 
     /// After a failed sync, the page cache can hold pages that are marked clean and are not on disk, and it outlives

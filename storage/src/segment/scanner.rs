@@ -28,6 +28,7 @@ pub(crate) struct Scanner {
     read_bytes: usize,
     window: Vec<u8>,
     window_position: u64,
+    is_verified: bool,
 }
 
 impl Scanner {
@@ -42,6 +43,7 @@ impl Scanner {
             read_bytes,
             window: Vec::new(),
             window_position: 0,
+            is_verified: false,
         }
     }
 
@@ -74,6 +76,7 @@ impl Scanner {
     pub fn advance(&mut self, header: &BatchHeader) {
         self.position += header.size() as u64;
         self.next_offset = header.next_offset();
+        self.is_verified = false;
     }
 
     /// Checks the current batch's checksum, a window at a time.
@@ -95,7 +98,10 @@ impl Scanner {
         if header.size() <= MAX_UNVERIFIED_BYTES {
             self.bytes(self.position, header.size())?;
         }
-        self.verify(header)?;
+        if !self.is_verified {
+            self.verify(header)?;
+            self.is_verified = true;
+        }
         self.bytes(self.position, header.size())?;
         let start = (self.position - self.window_position) as usize;
         Batch::parse(&self.window[start..]).map_err(|error| self.damage(error))
