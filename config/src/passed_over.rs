@@ -19,10 +19,10 @@ const NAMES: &str = "
     controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms controller.quota.window.num
     controller.quota.window.size.seconds controller.socket.timeout.ms cordoned.log.dirs
     delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests
-    group.consumer.assignors group.consumer.heartbeat.interval.ms group.consumer.max.heartbeat.interval.ms
-    group.consumer.max.session.timeout.ms group.consumer.max.size group.consumer.migration.policy
+    group.consumer.assignors group.consumer.max.heartbeat.interval.ms
+    group.consumer.max.session.timeout.ms group.consumer.migration.policy
     group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
-    group.consumer.regex.refresh.interval.ms group.consumer.session.timeout.ms initial.broker.registration.timeout.ms
+    group.consumer.regex.refresh.interval.ms initial.broker.registration.timeout.ms
     inter.broker.listener.name inter.broker.protocol.version leader.imbalance.per.broker.percentage log.cleaner.enable
     log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms

@@ -1,0 +1,10 @@
+//! The protocol crate, tested through its public API.
+
+mod batches;
+mod client;
+mod codecs;
+mod corruption;
+mod guard;
+mod partitioner;
+mod samples;
+mod transactions;
