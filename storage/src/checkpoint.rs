@@ -4,6 +4,8 @@
 //! snapshots, and their names) was synced before it was written. Replacing it is the single commit point of
 //! truncation, retention and compaction.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use skidway_protocol::{Offset, TopicId};
 
@@ -24,6 +26,9 @@ pub(crate) struct Checkpoint {
     /// An earlier recovery point, below the high watermark, from which a truncation can replay.
     pub fallback: Option<Summary>,
     pub epochs: Epochs,
+    /// The first and marker offsets of transactions that ended at or above the high watermark. They hold back the
+    /// last stable offset, and a producer snapshot has no place for them.
+    pub unreplicated: BTreeMap<Offset, Offset>,
     pub cleaning: Cleaning,
     pub last_swap: Swap,
 }
@@ -56,6 +61,7 @@ impl Checkpoint {
             segments: vec![Summary::empty(start)],
             fallback: None,
             epochs: Epochs::default(),
+            unreplicated: BTreeMap::new(),
             cleaning: Cleaning::default(),
             last_swap: Swap::default(),
         }
@@ -95,7 +101,9 @@ impl Checkpoint {
         self.segments.truncate(holder);
         let fallback = self.fallback.take().filter(|summary| summary.base == base && summary.end <= offset);
         self.segments.push(fallback.unwrap_or(Summary::empty(base)));
-        self.epochs.cut_from(self.recovery_point());
+        let point = self.recovery_point();
+        self.epochs.cut_from(point);
+        self.unreplicated.retain(|_, marker| *marker < point);
     }
 
     /// A version byte, the fields, and a CRC-32C of both.

@@ -4,6 +4,7 @@
 //! or has grown by `checkpoint_bytes`, and when the broker asks. Flushes may overlap, finish in any order or be
 //! dropped: each describes the log as it was when planned, and an older one never undoes a newer one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -55,6 +56,7 @@ struct Plan {
     high_watermark: Offset,
     bytes: u64,
     epochs: Epochs,
+    unreplicated: BTreeMap<Offset, Offset>,
     segments: Vec<(Summary, [Unwritten; 3])>,
     snapshots: Vec<(Offset, Bytes)>,
 }
@@ -156,6 +158,7 @@ impl Log {
                 high_watermark: self.high_watermark,
                 bytes: self.checkpointed.bytes_since,
                 epochs,
+                unreplicated: self.contents.producers.unreplicated.clone(),
                 segments: unsettled.iter().map(|segment| (segment.summary, segment.unwritten())).collect(),
                 snapshots,
             }
@@ -283,7 +286,7 @@ impl Plan {
         }
         new.fallback = new.fallback.filter(|summary| summary.base >= self.first_base);
         (new.start, new.high_watermark, new.flushed) = (self.start, self.high_watermark, new.recovery_point());
-        new.epochs = self.epochs.clone();
+        (new.epochs, new.unreplicated) = (self.epochs.clone(), self.unreplicated.clone());
         Ok(new)
     }
 }

@@ -181,7 +181,7 @@ impl<'a> Recovery<'a> {
             abort_indexes.push(aborts.unwrap_or_default());
         }
         checkpoint.rewind(usable_upto);
-        let producers = loop {
+        let mut producers = loop {
             let offset = checkpoint.recovery_point();
             let bytes = self.directory.read(&names::numbered(offset, names::SNAPSHOT))?;
             if let Some(producers) = bytes.and_then(|bytes| Producers::from_snapshot(&bytes)) {
@@ -195,6 +195,7 @@ impl<'a> Recovery<'a> {
             }
             checkpoint.rewind(offset - 1);
         };
+        producers.unreplicated = checkpoint.unreplicated.clone();
         let segments = checkpoint.segments.iter().zip(abort_indexes).map(|(summary, mut aborts)| {
             aborts.truncate(summary.index_sizes[2]);
             Segment::stored(self.directory, *summary, aborts)

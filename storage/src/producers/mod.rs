@@ -55,7 +55,7 @@ pub(crate) struct Producers {
     /// The first offsets of open transactions.
     open: BTreeSet<Offset>,
     /// The first and marker offsets of transactions whose markers are not below the high watermark yet.
-    unreplicated: BTreeMap<Offset, Offset>,
+    pub unreplicated: BTreeMap<Offset, Offset>,
 }
 
 impl Producer {

@@ -1,6 +1,7 @@
 //! Storage, tested through its public interface.
 //!
 //! `SKIDWAY_TEST_SCALE=N` multiplies the seeds of the randomized tests and the keys of the compaction test.
+//! `SKIDWAY_TEST_SEED=N` starts the random histories at that seed.
 
 mod batches;
 mod compaction;

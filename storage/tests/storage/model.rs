@@ -47,7 +47,7 @@ impl Model {
     /// A batch that the log must accept: plain, idempotent, transactional or a marker.
     fn next_batch(&mut self, random: &mut Rng) -> ValidBatch {
         let id = random.i64(-1..4);
-        let (mut epoch, last_sequence, open) = self.producers().get(&id).copied().unwrap_or((0, -1, None));
+        let (mut epoch, last_sequence, open) = self.producers(Offset::MAX).get(&id).copied().unwrap_or((0, -1, None));
         if open.is_some() && random.bool() {
             return marker(id, epoch + random.i16(0..2), if random.bool() { Outcome::Commit } else { Outcome::Abort });
         }
@@ -128,9 +128,14 @@ impl Model {
         self.check(log);
     }
 
-    fn producers(&self) -> BTreeMap<i64, Producer> {
+    fn producers(&self, upto: Offset) -> BTreeMap<i64, Producer> {
         let mut producers = BTreeMap::new();
-        for header in self.entries.iter().map(|entry| &entry.header).filter(|header| header.has_producer_id()) {
+        for header in self
+            .entries
+            .iter()
+            .map(|entry| &entry.header)
+            .filter(|header| header.has_producer_id() && header.base_offset < upto)
+        {
             let (epoch, sequence, open) = producers.entry(header.producer_id.0).or_insert((0, -1, None));
             if *epoch != header.producer_epoch.0 {
                 (*epoch, *sequence) = (header.producer_epoch.0, -1);
@@ -165,12 +170,15 @@ impl Model {
         let offsets = [start, log.last_stable_offset(), log.high_watermark(), end];
         assert!(offsets.is_sorted() && log.flushed_offset() <= end, "{offsets:?}");
 
-        let producers = self.producers();
+        let producers = self.producers(end);
         let found =
             log.producers().map(|p| (p.id.0, (p.epoch.0, p.last_sequence, p.transaction_start.map(|offset| offset.0))));
         assert_eq!(found.collect::<BTreeMap<_, _>>(), producers);
-        let stable = producers.values().filter_map(|producer| producer.2).min().map_or(end, Offset).max(start);
-        assert!(log.last_stable_offset() <= stable);
+        let stable_below = |upto| {
+            self.producers(upto).values().filter_map(|producer| producer.2).min().map_or(upto, Offset).max(start)
+        };
+        assert_eq!(log.last_stable_offset(), stable_below(log.high_watermark()));
+        let stable = stable_below(end);
 
         let visible: Vec<_> = self.entries.iter().filter(|entry| entry.header.last_offset() >= start).collect();
         for entry in &visible {

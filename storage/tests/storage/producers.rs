@@ -169,6 +169,9 @@ fn the_last_stable_offset_waits_until_the_marker_is_replicated() {
     }
     replica.append(marker(1, 0, Abort));
     assert_eq!(replica.log.last_stable_offset(), Offset(1));
+    replica.checkpoint().unwrap();
+    replica.restart();
+    assert_eq!((replica.log.last_stable_offset(), replica.log.high_watermark()), (Offset(1), Offset(4)));
     replica.log.set_high_watermark(Offset(5));
     assert_eq!(replica.log.last_stable_offset(), Offset(5));
 

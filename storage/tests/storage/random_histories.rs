@@ -141,7 +141,9 @@ fn run(seed: u64) -> (Counts, Vec<u8>) {
 
 #[test]
 fn the_log_agrees_with_its_model_through_every_operation_and_fault() {
-    for seed in 0..100 * scale() {
+    let first =
+        std::env::var("SKIDWAY_TEST_SEED").map_or(0, |text| text.parse().expect("SKIDWAY_TEST_SEED is a number"));
+    for seed in first..first + 100 * scale() {
         run(seed);
     }
 }
