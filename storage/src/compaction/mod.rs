@@ -62,6 +62,10 @@ impl Log {
         if self.is_active_old(now_ms) {
             self.roll();
         }
+        // A crash could bring back segments that retention has just dropped, with values whose tombstones are gone.
+        if self.flushed_start_offset() < self.contents.segments[0].summary.base {
+            return None;
+        }
         let (settings, stable, cleaned) = (&self.settings, self.last_stable_offset(), self.cleaning.cleaned);
         let is_cleanable = |segment: &&Segment| {
             let summary = &segment.summary;

@@ -203,6 +203,20 @@ fn a_transaction_that_is_open_in_a_snapshot_keeps_its_marker() {
 }
 
 #[test]
+fn a_pass_never_skips_segments_that_a_crash_could_bring_back() {
+    let mut replica = Replica::new(COMPACT);
+    for records in ["a=1", "a"] {
+        replica.commit(plain(records));
+        replica.seal();
+    }
+    replica.log.advance_start_offset(Offset(1));
+    let retention = replica.log.plan_retention(0);
+    assert!(replica.log.plan_compaction(Offset::MAX, 0).is_none());
+    finish(&mut replica.log, retention).unwrap();
+    assert!(replica.compact());
+}
+
+#[test]
 fn small_segments_are_merged_and_a_reader_of_the_old_ones_is_undisturbed() {
     let mut replica = Replica::new(&format!("{COMPACT} segment.bytes=300"));
     (0..40).for_each(|n| replica.commit(plain(&format!("{}={n}", n % 2))));
