@@ -1,5 +1,11 @@
 //! Bounds on a script, so that compiling and evaluating any text takes bounded time and stack.
 
+use std::cell::Cell;
+
+use sqlparser::tokenizer::Location;
+
+use crate::error::{Result, refuse};
+
 pub(crate) const MAX_SCRIPT_BYTES: usize = 1 << 20;
 
 /// Also bounds the depth of a syntax tree, since `a + b + ...` nests without recursion in the parser.
@@ -14,8 +20,8 @@ pub(crate) const MAX_PARSER_STEPS: usize = 10 * MAX_TOKENS;
 /// Evaluation recurses this deep on a job's own thread.
 pub(crate) const MAX_EXPRESSION_DEPTH: usize = 200;
 
-/// Operations in one expression, counting each use of a repeated operand.
-pub(crate) const MAX_EXPRESSION_SIZE: usize = 100_000;
+/// Columns and operations in a whole script, counting each repetition that `*`, `IN` or a view brings.
+const MAX_EXPANDED_SIZE: usize = 1_000_000;
 
 /// Operators behind one table or view, counting each use of a repeated view.
 pub(crate) const MAX_RELATION_SIZE: usize = 1_000;
@@ -27,3 +33,24 @@ pub(crate) const MAX_TEXT_BYTES: usize = 256 << 20;
 
 /// Enough for the deepest syntax tree. Pages that are never touched cost nothing.
 pub(crate) const COMPILER_STACK_BYTES: usize = 256 << 20;
+
+/// How far a script has expanded. A few words can stand for thousands of columns or operations.
+#[derive(Debug, Default)]
+pub(crate) struct Budget(Cell<usize>);
+
+impl Budget {
+    pub(crate) fn spent(&self) -> usize {
+        self.0.get()
+    }
+
+    pub(crate) fn spend(&self, size: usize, at: Location) -> Result<()> {
+        self.0.set(self.spent().saturating_add(size));
+        if self.spent() > MAX_EXPANDED_SIZE {
+            return refuse(
+                at,
+                format!("the script expands to more than {MAX_EXPANDED_SIZE} columns and operations; simplify it"),
+            );
+        }
+        Ok(())
+    }
+}

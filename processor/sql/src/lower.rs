@@ -65,7 +65,10 @@ impl Lowering<'_> {
             Node::Scan(_) | Node::Union(_) => columns,
             Node::Calc(calc) => pruned(calc, &columns).reads(),
             Node::Window { input, time, .. } => columns.range(..input.fields.len()).copied().chain([*time]).collect(),
-            Node::Aggregate(aggregate) => (0..aggregate.input.fields.len()).collect(),
+            Node::Aggregate(Aggregate { window, keys, calls, .. }) => {
+                let operands = calls.iter().flat_map(|call| call.argument.into_iter().chain(call.filter));
+                keys.iter().copied().chain(window.map(|(_, time)| time)).chain(operands).collect()
+            }
         };
         for input in relation.node.inputs() {
             self.need(input, of_inputs.clone());

@@ -138,10 +138,14 @@ impl Calc {
         };
         let projection = self.projection.iter().map(|value| value.inline(&inner.projection)).collect();
         let merged = Self { input: inner.input.clone(), filter, projection };
-        let size = |calc: &Self| calc.expressions().map(|value| value.size).sum::<usize>();
-        let fits = size(&merged) <= MAX_MERGED_SIZE.max(size(&self) + size(inner))
+        let fits = merged.size() <= MAX_MERGED_SIZE.max(self.size() + inner.size())
             && merged.expressions().all(|value| value.depth <= MAX_EXPRESSION_DEPTH);
         if fits { merged } else { self }
+    }
+
+    /// The operations in all its expressions.
+    pub(crate) fn size(&self) -> usize {
+        self.expressions().map(|value| value.size).sum()
     }
 
     fn expressions(&self) -> impl Iterator<Item = &Expr> {

@@ -1,7 +1,6 @@
 //! Runs a script's statements in order: settings, then the catalog, then the `INSERT`s.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 use skidway_plan::JobPlan;
@@ -11,7 +10,7 @@ use crate::catalog::{Catalog, Entry, Notices, Settings, sink};
 use crate::error::{Result, SqlError, refuse, suggestion};
 use crate::expression::Expr;
 use crate::function::cast::convert;
-use crate::limits::MAX_RELATION_SIZE;
+use crate::limits::{Budget, MAX_RELATION_SIZE};
 use crate::lower::{Output, lower};
 use crate::relation::{Calc, Relation};
 use crate::syntax::{self, Insert, Statement, query_position};
@@ -27,17 +26,17 @@ pub(crate) fn compile(text: &str) -> Result<JobPlan> {
             settings.set(setting, &mut notices)?;
         }
     }
-    let zone = &settings.zone;
+    let (zone, budget) = (&settings.zone, &Budget::default());
     let mut catalog = Catalog::default();
     for statement in script.statements {
         match statement {
             Statement::Set(_) => {}
             Statement::CreateTable(creation, definition) => {
-                let (table, rows) = define_table(creation.name.clone(), definition, zone)?;
+                let (table, rows) = define_table(creation.name.clone(), definition, zone, budget)?;
                 catalog.create(&creation, Entry { table: Some(table), rows })?;
             }
             Statement::CreateView(creation, view) => {
-                let rows = Planner::new(&catalog, zone, &creation.name.value).query(&view.query)?;
+                let rows = Planner::new(&catalog, zone, budget, &creation.name.value).query(&view.query)?;
                 let rows = rename(rows, &view.columns.iter().collect::<Vec<_>>())?;
                 catalog.create(&creation, Entry { table: None, rows })?;
             }
@@ -46,7 +45,7 @@ pub(crate) fn compile(text: &str) -> Result<JobPlan> {
     }
     let (mut outputs, mut size) = (Vec::new(), 0);
     for insert in &script.inserts {
-        let output = output(insert, &catalog, zone, &mut notices)?;
+        let output = output(insert, &catalog, zone, budget, &mut notices)?;
         size += output.rows.size;
         if size > MAX_RELATION_SIZE {
             return refuse(
@@ -63,13 +62,19 @@ pub(crate) fn compile(text: &str) -> Result<JobPlan> {
     Ok(plan)
 }
 
-fn output(insert: &Insert, catalog: &Catalog, zone: &TimeZone, notices: &mut Notices) -> Result<Output> {
+fn output(
+    insert: &Insert,
+    catalog: &Catalog,
+    zone: &TimeZone,
+    budget: &Budget,
+    notices: &mut Notices,
+) -> Result<Output> {
     let (name, at) = (&insert.table.value, insert.table.span.start);
     let Some(table) = &catalog.get(&insert.table)?.table else {
         return refuse(at, format!("'{name}' is a view; INSERT INTO needs a table"));
     };
     let (sink, columns) = sink(table, notices)?;
-    let rows = Planner::new(catalog, zone, name).query(&insert.query)?;
+    let rows = Planner::new(catalog, zone, budget, name).query(&insert.query)?;
     if let Some(clause) = rows.updated_by {
         return refuse(
             clause,
@@ -79,6 +84,7 @@ fn output(insert: &Insert, catalog: &Catalog, zone: &TimeZone, notices: &mut Not
             ),
         );
     }
+    budget.spend(columns.len(), at)?;
     let sources = match_columns(insert, &columns.iter().map(|column| &*column.name).collect::<Vec<_>>(), &rows)?;
     let query_at = query_position(&insert.query);
     let mut projection = Vec::new();
@@ -106,7 +112,7 @@ fn output(insert: &Insert, catalog: &Catalog, zone: &TimeZone, notices: &mut Not
 }
 
 /// For each of the table's columns, the query's column that fills it.
-fn match_columns(insert: &Insert, columns: &[&str], rows: &Rc<Relation>) -> Result<Vec<Option<usize>>> {
+fn match_columns(insert: &Insert, columns: &[&str], rows: &Relation) -> Result<Vec<Option<usize>>> {
     let table = &insert.table.value;
     check_distinct(&insert.columns)?;
     let known: BTreeSet<_> = columns.iter().copied().collect();

@@ -168,7 +168,8 @@ fn unknown(name: &str, written: &Ident) -> Result<Expr> {
         "TUMBLE" | "DESCRIPTOR" | TABLE_ARGUMENT => "a window belongs in FROM, or by itself in GROUP BY".into(),
         _ if WALL_CLOCK.contains(&name) => {
             format!(
-                "{name} is not supported, nor is processing time; use an event-time column or the record's 'timestamp' metadata"
+                "{name} is not supported, nor is processing time; \
+                 use an event-time column or the record's 'timestamp' metadata"
             )
         }
         _ => {

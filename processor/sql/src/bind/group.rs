@@ -161,25 +161,31 @@ impl Grouping {
                 bounds: vec![None; self.keys.len()],
             });
         }
+        // The aggregate assigns the windows itself: from the original time, or from the time of each
+        // window that an aggregate before it closed.
         let windowed = rows.input.clone();
-        let Node::Window { input: below, window, time } = &windowed.node else {
-            return refuse(
-                at,
-                "these window_start and window_end do not come straight from a TUMBLE; put a TUMBLE over their window_time",
-            );
+        let (window, time, first_bound) = match &windowed.node {
+            Node::Window { input, window, time } => (*window, *time, input.fields.len()),
+            Node::Aggregate(Aggregate { window: Some((window, _)), keys, .. }) => (*window, keys.len() + 2, keys.len()),
+            _ => {
+                let advice = "put a TUMBLE over their window_time";
+                return refuse(at, format!("these window_start and window_end do not come from one TUMBLE; {advice}"));
+            }
         };
-        // The aggregate assigns the windows itself, from the original time.
-        let time = Expr::column(*time, below.fields[*time].ty.clone());
-        let bound_of = |key: &Expr| key.as_column()?.checked_sub(below.fields.len());
+        let time = Expr::column(time, windowed.fields[time].ty.clone());
+        let bound_of =
+            |key: &Expr| key.as_column()?.checked_sub(first_bound).filter(|&bound| bound < WINDOW_COLUMNS.len());
         let bounds: Vec<_> = rows.projection[..self.keys.len()].iter().map(bound_of).collect();
         for (key, _) in rows.projection.iter_mut().zip(&bounds).filter(|(_, bound)| bound.is_some()) {
             *key = time.clone();
         }
         rows.projection.push(time);
-        if rows.reads().range(below.fields.len()..).next().is_none() {
-            rows = Calc { input: below.clone(), ..rows }.merged();
+        if let Node::Window { input, .. } = &windowed.node
+            && rows.reads().range(first_bound..).next().is_none()
+        {
+            rows = Calc { input: input.clone(), ..rows }.merged();
         }
-        Ok(Input { rows, window: Some(*window), bounds })
+        Ok(Input { rows, window: Some(window), bounds })
     }
 
     /// Each call's number, its columns in the input, and its result.

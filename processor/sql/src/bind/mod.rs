@@ -1,7 +1,7 @@
 //! Syntax to relations and typed expressions: names are resolved, and all that is not understood is refused.
 //!
-//! `sqlparser` reads many dialects' clauses. Its nodes are taken apart field by field here, without
-//! `..`, so that no clause can be passed over in silence.
+//! `sqlparser` reads many dialects' clauses. A node that is accepted has all its fields named here,
+//! so that no clause can be passed over in silence.
 
 mod call;
 mod from;
@@ -25,7 +25,7 @@ use crate::catalog::Catalog;
 use crate::error::{Result, SqlError, refuse};
 use crate::function::Typed;
 use crate::function::cast::convert;
-use crate::limits::MAX_RELATION_SIZE;
+use crate::limits::{Budget, MAX_RELATION_SIZE};
 use crate::relation::{Calc, Field, Node, Relation, Role};
 use crate::syntax::query_position;
 
@@ -33,6 +33,7 @@ use crate::syntax::query_position;
 pub(crate) struct Planner<'a> {
     catalog: &'a Catalog,
     zone: &'a TimeZone,
+    budget: &'a Budget,
     /// The view or sink table.
     owner: &'a str,
     /// The `WITH` names in scope, innermost last.
@@ -40,8 +41,8 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(catalog: &'a Catalog, zone: &'a TimeZone, owner: &'a str) -> Self {
-        Self { catalog, zone, owner, named_queries: Vec::new() }
+    pub(crate) fn new(catalog: &'a Catalog, zone: &'a TimeZone, budget: &'a Budget, owner: &'a str) -> Self {
+        Self { catalog, zone, budget, owner, named_queries: Vec::new() }
     }
 
     pub(crate) fn query(&mut self, query: &Query) -> Result<Rc<Relation>> {
@@ -89,13 +90,15 @@ impl<'a> Planner<'a> {
     }
 
     fn body(&mut self, body: &SetExpr, at: Location) -> Result<Rc<Relation>> {
-        match body {
+        let rows = match body {
             SetExpr::Select(select) => self.select(select),
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { .. } => self.union(body, at),
             SetExpr::Values(_) => refuse(at, "VALUES is not supported; write fixed rows with `skidway topic produce`"),
             _ => refuse(at, "expected a SELECT"),
-        }
+        }?;
+        let size = if let Node::Calc(calc) = &rows.node { calc.size() } else { rows.fields.len() };
+        self.budget.spend(size, at).map(|()| rows)
     }
 
     fn union(&mut self, mut body: &SetExpr, at: Location) -> Result<Rc<Relation>> {

@@ -14,7 +14,7 @@ use crate::function::cast::{OnFailure, cast};
 use crate::function::comparison::{Comparison, condition, is_between, is_in, is_not_distinct, is_null, is_true, not};
 use crate::function::conditional::case;
 use crate::function::like::like;
-use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE};
+use crate::limits::{Budget, MAX_EXPRESSION_DEPTH};
 use crate::syntax::{cast_target, position};
 use crate::types::Type;
 
@@ -25,26 +25,31 @@ pub(super) struct Binder<'a> {
     pub grouping: Option<Grouping>,
     /// Each column that was named outside an aggregate, and where.
     pub references: Vec<(usize, Location)>,
+    budget: &'a Budget,
     depth: usize,
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(scope: &'a Scope, zone: &'a TimeZone) -> Self {
-        Self { scope, zone, grouping: None, references: Vec::new(), depth: 0 }
+    pub(super) fn new(scope: &'a Scope, zone: &'a TimeZone, budget: &'a Budget) -> Self {
+        Self { scope, zone, budget, grouping: None, references: Vec::new(), depth: 0 }
     }
 
     /// A binder for an aggregate's arguments, in which no other aggregate may be called.
     pub(super) fn inner(&self) -> Self {
-        Self { depth: self.depth, ..Self::new(self.scope, self.zone) }
+        Self { depth: self.depth, ..Self::new(self.scope, self.zone, self.budget) }
     }
 
     pub(super) fn bind(&mut self, expr: &ast::Expr) -> Result<Expr> {
         let at = position(expr);
+        let spent_before = self.budget.spent();
         self.depth += 1;
         let bound = (self.depth <= MAX_EXPRESSION_DEPTH).then(|| self.dispatch(expr, at));
         self.depth -= 1;
         match bound.transpose().map_err(|error| error.or_at(at))? {
-            Some(value) if value.depth <= MAX_EXPRESSION_DEPTH && value.size <= MAX_EXPRESSION_SIZE => Ok(value),
+            Some(value) if value.depth <= MAX_EXPRESSION_DEPTH => {
+                let spent_on_operands = self.budget.spent() - spent_before;
+                self.budget.spend(value.size.saturating_sub(spent_on_operands), at).map(|()| value)
+            }
             _ => refuse(at, "this expression is too long or nested too deeply; compute parts of it in a view"),
         }
     }

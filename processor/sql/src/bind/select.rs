@@ -22,7 +22,8 @@ impl Planner<'_> {
         let at = select.select_token.0.span.start;
         let keys = check_clauses(select, at)?;
         let (input, scope) = self.source_rows(&select.from, at)?;
-        let mut binder = Binder::new(&scope, self.zone);
+        self.budget.spend(scope.fields.len(), at)?;
+        let mut binder = Binder::new(&scope, self.zone, self.budget);
         let filter = select.selection.as_ref().map(|filter| binder.condition(filter, "WHERE")).transpose()?;
 
         binder.grouping = Some(Grouping::by(keys, &mut binder.inner())?);

@@ -12,7 +12,7 @@ use crate::catalog::{Metadata, StoredColumn, Table};
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
 use crate::function::cast::convert;
-use crate::limits::MAX_COLUMNS;
+use crate::limits::{Budget, MAX_COLUMNS};
 use crate::relation::{Calc, Field, Node, Relation, Role};
 use crate::syntax::{ColumnDefinition, ColumnKind, TableDefinition, position};
 
@@ -21,6 +21,7 @@ pub(crate) fn define_table(
     name: Ident,
     definition: TableDefinition,
     zone: &TimeZone,
+    budget: &Budget,
 ) -> Result<(Rc<Table>, Rc<Relation>)> {
     let TableDefinition { columns, watermark, primary_key, options } = definition;
     if columns.len() > MAX_COLUMNS {
@@ -38,7 +39,7 @@ pub(crate) fn define_table(
     let mut projection = Vec::new();
     for column in &columns {
         let value = match &column.kind {
-            ColumnKind::Computed(expr) => Binder::new(&scope, zone).bind(expr)?,
+            ColumnKind::Computed(expr) => Binder::new(&scope, zone, budget).bind(expr)?,
             _ => scope.resolve(None, &column.name)?,
         };
         projection.push(value.inline(&declared));
@@ -48,8 +49,10 @@ pub(crate) fn define_table(
         .zip(&projection)
         .map(|(column, value)| Field::new(&column.name.value, value.ty.clone()))
         .collect();
-    let watermark = watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, zone)).transpose()?;
+    let watermark =
+        watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, zone, budget)).transpose()?;
     let watermark = watermark.map(|watermark| watermark.inline(&projection));
+    budget.spend(watermark.as_ref().map_or(0, |watermark| watermark.size), name.span.start)?;
 
     let scanned = stored.iter().map(|column| Field::new(&column.name.value, column.stored_type())).collect();
     let table = Rc::new(Table { name, columns: stored, watermark, primary_key, options });
@@ -69,7 +72,13 @@ fn stored_column(ColumnDefinition { name, kind }: &ColumnDefinition) -> Option<S
 }
 
 /// Marks the event-time column, and gives the watermark over the table's fields.
-fn event_time(column: &Ident, watermark: &ast::Expr, fields: &mut [Field], zone: &TimeZone) -> Result<Expr> {
+fn event_time(
+    column: &Ident,
+    watermark: &ast::Expr,
+    fields: &mut [Field],
+    zone: &TimeZone,
+    budget: &Budget,
+) -> Result<Expr> {
     let scope = Scope::new(fields.to_vec(), None);
     let time = scope.resolve(None, column)?;
     let Some(index) = time.as_column().filter(|_| time.ty.carrier().is_event_time()) else {
@@ -84,7 +93,7 @@ fn event_time(column: &Ident, watermark: &ast::Expr, fields: &mut [Field], zone:
         );
     };
     fields[index].role = Role::EventTime;
-    let value = Binder::new(&scope, zone).bind(watermark)?;
+    let value = Binder::new(&scope, zone, budget).bind(watermark)?;
     if !value.ty.carrier().is_event_time() {
         return refuse(
             position(watermark),

@@ -46,7 +46,7 @@ impl Planner<'_> {
         };
         let scope = Scope::new(input.fields.clone(), None);
         let time = time_column(&scope.resolve(None, column)?, &scope.fields, self.zone, column.span.start)?;
-        let window = tumble(&mut Binder::new(&scope, self.zone), size, offset)?;
+        let window = tumble(&mut Binder::new(&scope, self.zone, self.budget), size, offset)?;
 
         let added = window_fields(&input.fields[time].ty);
         if let Some(taken) = input.fields.iter().find(|field| added.iter().any(|new| new.name == field.name)) {

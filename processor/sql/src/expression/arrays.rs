@@ -24,10 +24,20 @@ pub(crate) fn from_arrow<T>(result: Result<T, ArrowError>) -> Outcome<T> {
 
 pub(crate) fn broadcast(array: &ArrayRef, rows: usize) -> Outcome {
     if array.len() == rows {
-        Ok(array.clone())
-    } else {
-        from_arrow(take(array, &UInt32Array::from_value(0, rows), None))
+        return Ok(array.clone());
     }
+    check_repeated(array, rows)?;
+    from_arrow(take(array, &UInt32Array::from_value(0, rows), None))
+}
+
+/// Checks that an array which stands for every row can be written out for so many.
+pub(crate) fn check_repeated(array: &ArrayRef, rows: usize) -> Outcome<()> {
+    let bytes = match array.data_type() {
+        DataType::Utf8 if array.len() == 1 => array.as_string::<i32>().value(0).len(),
+        DataType::Binary if array.len() == 1 => array.as_binary::<i32>().value(0).len(),
+        _ => 0,
+    };
+    check_text_bytes(bytes.saturating_mul(rows))
 }
 
 /// An argument as Arrow's binary kernels take it.

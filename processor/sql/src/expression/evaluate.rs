@@ -10,7 +10,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{interleave, nullif};
 use skidway_plan::{ColumnRef, Expression};
 
-use super::arrays::{broadcast, from_arrow};
+use super::arrays::{broadcast, check_repeated, from_arrow};
 use super::{Expr, Kind, Operation, Outcome, fail};
 
 impl Expression for Expr {
@@ -85,7 +85,7 @@ fn case(operands: &[Expr], batch: Option<&RecordBatch>, live: &BooleanBuffer) ->
             }
             _ => (choice.open.clone(), &branch[0]),
         };
-        choice.take(result.run(batch, &taken)?, &taken);
+        choice.take(result.run(batch, &taken)?, &taken)?;
     }
     choice.finish()
 }
@@ -95,7 +95,7 @@ fn coalesce(operands: &[Expr], batch: Option<&RecordBatch>, live: &BooleanBuffer
     for operand in operands {
         let value = operand.run(batch, &choice.open)?;
         let taken = &valid_rows(&value, live.len()) & &choice.open;
-        choice.take(value, &taken);
+        choice.take(value, &taken)?;
     }
     choice.finish()
 }
@@ -112,7 +112,8 @@ impl Choice {
         Self { open: live.clone(), arrays: Vec::new(), picks: vec![(0, 0); live.len()] }
     }
 
-    fn take(&mut self, array: ArrayRef, rows: &BooleanBuffer) {
+    fn take(&mut self, array: ArrayRef, rows: &BooleanBuffer) -> Outcome<()> {
+        check_repeated(&array, rows.count_set_bits())?;
         if self.arrays.is_empty() {
             self.arrays.push(new_null_array(array.data_type(), 1));
         }
@@ -120,6 +121,7 @@ impl Choice {
         rows.set_indices().for_each(|row| self.picks[row] = (self.arrays.len(), row * stride));
         self.open = &self.open & &!rows;
         self.arrays.push(array);
+        Ok(())
     }
 
     fn finish(self) -> Outcome {

@@ -83,7 +83,9 @@ impl Expr {
     fn node(ty: Type, operation: Operation, operands: Vec<Self>) -> Self {
         let size = operands.iter().fold(1, |size: usize, operand| size.saturating_add(operand.size));
         let depth = 1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0);
-        let foldable = operands.iter().all(|operand| operand.as_constant().is_some());
+        // A short call can make a huge text, which is better made by the job, and only if a row needs it.
+        let is_small = !matches!(ty, Type::String | Type::Bytes);
+        let foldable = is_small && operands.iter().all(|operand| operand.as_constant().is_some());
         let call = Self { ty, kind: Arc::new(Kind::Call(operation, operands)), size, depth };
         // A constant that fails is kept, for it may be in a branch that no row takes.
         match foldable.then(|| call.evaluate_constant()) {

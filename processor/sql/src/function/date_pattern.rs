@@ -55,7 +55,8 @@ impl DatePattern {
                 ) {
                     let field = character.to_string().repeat(count.min(10));
                     return Err(format!(
-                        "'{field}' in a date pattern is not supported; use y, M, d, D, E, H, h, a, m, s and S, and quote other letters"
+                        "'{field}' in a date pattern is not supported; \
+                         use y, M, d, D, E, H, h, a, m, s and S, and quote other letters"
                     ));
                 }
                 parts.push(Part::Field(character, count));

@@ -9,11 +9,11 @@ pub(crate) mod clock;
 pub(crate) mod comparison;
 pub(crate) mod conditional;
 mod date_pattern;
-pub(crate) mod decimal;
+mod decimal;
 pub(crate) mod like;
 mod numeric;
 pub(crate) mod spelling;
-pub(crate) mod string;
+mod string;
 pub(crate) mod temporal;
 mod time_conversion;
 

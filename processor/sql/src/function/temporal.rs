@@ -220,8 +220,8 @@ pub(crate) fn extract(field: &str, moment: Expr, zone: &TimeZone) -> Typed {
         "MILLISECOND" => (false, |wall| Ok(wall.rem_euclid(SECOND) / MILLISECOND)),
         _ => {
             return Err(format!(
-                "cannot extract {field}; the fields are YEAR, QUARTER, MONTH, WEEK, DOY, DAY, DOW, ISODOW, HOUR, MINUTE, \
-                 SECOND, MILLISECOND and EPOCH"
+                "cannot extract {field}; the fields are YEAR, QUARTER, MONTH, WEEK, DOY, DAY, DOW, ISODOW, \
+                 HOUR, MINUTE, SECOND, MILLISECOND and EPOCH"
             ));
         }
     };

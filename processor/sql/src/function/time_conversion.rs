@@ -127,7 +127,8 @@ fn to_text(call: Call, pattern: DatePattern, wall: impl Fn(i64) -> i128 + Send +
     call.kernel(Type::String, move |arguments| {
         let values = longs(&arguments[0]);
         map_strings(arguments, |row, text| {
-            clock::civil(wall(values.value(row))).map(|moment| Some(pattern.write(moment, text)))
+            pattern.write(clock::civil(wall(values.value(row)))?, text);
+            Ok(Some(()))
         })
     })
 }

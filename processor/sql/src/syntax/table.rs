@@ -13,7 +13,7 @@ use crate::error::{Result, refuse};
 pub(crate) struct TableDefinition {
     pub columns: Vec<ColumnDefinition>,
     /// The event-time column and the watermark's expression.
-    pub watermark: Option<(Ident, Expr)>,
+    pub watermark: Option<(Ident, Box<Expr>)>,
     pub primary_key: Option<Location>,
     pub options: Vec<Setting>,
 }
@@ -63,7 +63,7 @@ fn element(parser: &mut Parser, table: &mut TableDefinition) -> Result<()> {
     if words(parser, "WATERMARK FOR") {
         let column = name(parser)?;
         parser.expect_keyword_is(Keyword::AS)?;
-        if table.watermark.replace((column, parser.parse_expr()?)).is_some() {
+        if table.watermark.replace((column, Box::new(parser.parse_expr()?))).is_some() {
             return refuse(at, "a table has at most one WATERMARK");
         }
         return Ok(());

@@ -1,11 +1,17 @@
 //! The front end, from a script's text to the plan's operators and the values of their expressions.
 
 mod expressions;
+mod limits;
+mod options;
+mod plans;
+mod refusals;
+mod rows;
 
 use arrow::array::AsArray;
 use arrow::array::{Array, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
-use skidway_plan::{ExpressionError, JobPlan, Operator};
+use skidway_plan::{ExpressionError, JobPlan, Operator, SourceSpec};
+use skidway_sql::compile;
 
 /// A `kafka` table in JSON on the topic of its own name.
 fn table(name: &str, columns: &str) -> String {
@@ -14,7 +20,8 @@ fn table(name: &str, columns: &str) -> String {
 
 fn table_with(name: &str, columns: &str, options: &str) -> String {
     format!(
-        "CREATE TABLE {name} ({columns}) WITH ('connector' = 'kafka', 'topic' = '{name}', 'format' = 'json'{options});\n"
+        "CREATE TABLE {name} ({columns}) WITH ('connector' = 'kafka', 'topic' = '{name}', 'format' \
+         = 'json'{options});\n"
     )
 }
 
@@ -50,4 +57,25 @@ fn texts(batch: &RecordBatch) -> Vec<String> {
     (0..column.len())
         .map(|row| if column.is_null(row) { "NULL".into() } else { format!("'{}'", column.value(row)) })
         .collect()
+}
+
+/// The message that refuses a script, after checking that it points at the `^` in it.
+#[track_caller]
+fn refusal(marked: &str) -> String {
+    let (before, after) = marked.split_once('^').unwrap();
+    let error = compile(&format!("{before}{after}")).map(|_| ()).expect_err(marked);
+    let last_line = before.rsplit('\n').next().unwrap();
+    let position = (before.matches('\n').count() as u64 + 1, last_line.chars().count() as u64 + 1);
+    assert_eq!((error.line, error.column), position, "{error}\nin {marked}");
+    error.message
+}
+
+#[track_caller]
+fn assert_refused(marked: &str, wanted: &str) {
+    let message = refusal(marked);
+    assert!(message.contains(wanted), "{message}\nlacks {wanted}\nfor {marked}");
+}
+
+fn source(plan: &JobPlan) -> &SourceSpec {
+    plan.sources().next().unwrap().1
 }
