@@ -112,6 +112,21 @@ def node(_shared_node: Node, watched: list[Node | Cluster]) -> Iterator[Node]:
     assert _shared_node.running, f"the node exited with {_shared_node.process.returncode}"
 
 
+@pytest.fixture(scope="module")
+def _shared_cluster(program: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    with Cluster(program, tmp_path_factory.mktemp("shared")) as cluster:
+        yield cluster
+    for each in cluster:
+        _assert_no_panic(each)
+
+
+@pytest.fixture
+def cluster(_shared_cluster: Cluster, watched: list[Node | Cluster]) -> Cluster:
+    """Three nodes that a module's tests share. They must not be stopped."""
+    watched.append(_shared_cluster)
+    return _shared_cluster.start()
+
+
 @pytest.fixture
 def topic(request: pytest.FixtureRequest) -> str:
     """A name that no other test uses, for a topic, group or transactional id."""

@@ -42,7 +42,9 @@ def dump(files: list[Path], *flags: str) -> str:
     assert files
     done = programs.run(programs.KAFKA, "dump-log", "--files", ",".join(map(str, sorted(files))), *flags)
     # The tool exits with 0 whatever it finds, and reports mismatches on stderr.
-    assert [line for line in done.stderr.splitlines() if "JAVA_TOOL_OPTIONS" not in line] == []
+    # It also takes a segment's first offset for a gap after -1, in Kafka's own files too.
+    harmless = r"Picked up JAVA_TOOL_OPTIONS|Non-consecutive offsets in| +-1 is followed by"
+    assert [line for line in done.stderr.splitlines() if not re.match(harmless, line)] == []
     assert not re.search(r"isvalid: false|invalid bytes|Exception|Error|Ignoring unknown", done.stdout), done.stdout
     return done.stdout
 

@@ -10,7 +10,7 @@ from harness import batches, partitions, programs
 from harness.coordinators import Group
 from harness.node import Node
 from harness.partitions import Partition
-from harness.waiting import wait_until
+from harness.waiting import wait_for_value, wait_until
 
 Kcat = Callable[..., list[str]]
 LINES = [f"line {number} " + "compressible " * 10 for number in range(500)]
@@ -57,13 +57,10 @@ def test_committed_and_aborted_transactions(kcat: Kcat, partition: Partition):
     # kcat commits when its input ends, and aborts on a signal.
     command = ["kcat", "-b", partition.address, *produce]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as interrupted:
-
-        def has_written() -> bool:
-            os.write(interrupted.stdin.fileno(), b"aborted\n" * 200)
-            return partition.offset() > 2
-
         try:
-            wait_until("kcat to write", has_written)
+            # kcat reads its input in blocks of 1,024 bytes, and must have none left over when the signal comes.
+            os.write(interrupted.stdin.fileno(), b"aborted\n" * 128)
+            wait_for_value("kcat to write", partition.offset, 2 + 128)
         finally:
             interrupted.terminate()
         assert b"Aborting transaction" in interrupted.communicate(timeout=120)[1]

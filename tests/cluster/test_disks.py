@@ -59,7 +59,7 @@ def test_every_node_in_turn_returns_with_an_empty_disk(filled: Cluster):
         filled.start()
         wait_for_value(f"the copy on {node}", lambda node=node: node.stored_values("kept"), VALUES)
         # The next loss leaves a quorum only if this node votes again.
-        node.cli("cluster", "health", "--wait")
+        node.cli("cluster", "health", "--wait", "120s")
         assert filled.voters() == [1, 2, 3]
     assert {partitions.metadata(node.address).cluster_id for node in filled} == {cluster_id}
     assert librdkafka.read_values(filled.address, "kept") == VALUES

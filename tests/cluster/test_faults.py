@@ -102,7 +102,7 @@ def test_a_rolling_restart_fails_no_send(new_cluster: Callable[..., Cluster], fu
             workload.wait_for_progress()
             assert node.stop() == 0
             cluster.start()
-            node.cli("cluster", "health", "--wait")
+            node.cli("cluster", "health", "--wait", "120s")
         workload.wait_for_progress()
         assert workload.finish() == []
     assert workload.history.failed == {}

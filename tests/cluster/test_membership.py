@@ -48,7 +48,7 @@ def test_three_machines(new_cluster: NewCluster, tmp_path: Path):
     cluster = new_cluster(voters=0)
     cluster.set_voters(*(cluster.add(number, f"127.0.0.{10 + number}").id for number in (1, 2, 3)))
     cluster.start()
-    cluster[1].cli("cluster", "health", "--wait")
+    cluster[1].cli("cluster", "health", "--wait", "120s")
     info = cluster[2].cli("cluster", "info").stdout
     assert all(node.address in info for node in cluster)
 
@@ -78,7 +78,7 @@ def test_one_node_grows_to_three_with_its_data(new_cluster: NewCluster, tmp_path
     wait_for_value("internal topics", lambda: replica_sets(cluster, lambda name: name.startswith("_")), everywhere)
     cluster[2].cli("cluster", "reassign", "amounts", "copied", "--replication-factor", 3)
     wait_for_value("every topic", lambda: replica_sets(cluster), everywhere)
-    cluster[3].cli("cluster", "health", "--wait")
+    cluster[3].cli("cluster", "health", "--wait", "120s")
 
     first.kill()
     librdkafka.write(cluster.address, "amounts", VALUES[50:])
@@ -114,7 +114,7 @@ def test_a_throttle_holds_a_reassignment_back_until_it_is_raised(new_cluster: Ne
     librdkafka.write(cluster.address, "moved", values)
 
     # At this rate the move would take most of an hour.
-    cluster[1].cli("cluster", "reassign", "moved", "--replicas", "3,2", "--throttle", 10_000)
+    cluster[1].cli("cluster", "reassign", "moved", "--replicas", "3,2", "--throttle", 10_000, "--no-wait")
     wait_until("the copy to begin", lambda: cluster[3].stored_bytes("moved"))
     for _ in range(20):
         values.append(b"written during the move")
@@ -122,7 +122,7 @@ def test_a_throttle_holds_a_reassignment_back_until_it_is_raised(new_cluster: Ne
     assert librdkafka.read_values(cluster.address, "moved") == values
     assert reassignments(cluster) == [("moved", [3], [1])]
 
-    cluster[1].cli("cluster", "reassign", "moved", "--replicas", "3,2", "--throttle", 1_000_000_000)
+    cluster[1].cli("cluster", "reassign", "--throttle", "1GB", "--wait")
     wait_for_value("the move to end", lambda: reassignments(cluster), [])
     wait_for_value("the replicas", lambda: partitions.describe(cluster.address, "moved")[0].replica_nodes, [3, 2])
     wait_until("node 1 to drop its copy", lambda: not cluster[1].segments("moved"))
@@ -149,7 +149,7 @@ def test_decommission_moves_every_replica_off_a_broker(four_nodes: Cluster):
     four_nodes[1].cli("cluster", "decommission", 4)
     wait_for_value("the replicas", lambda: replica_sets(four_nodes), {frozenset({1, 2, 3})})
     four_nodes[4].kill()
-    four_nodes[1].cli("cluster", "health", "--wait")
+    four_nodes[1].cli("cluster", "health", "--wait", "120s")
     assert_nothing_lost(four_nodes)
 
 
@@ -164,7 +164,7 @@ def test_a_dead_voter_is_replaced_by_a_node_with_another_id(four_nodes: Cluster)
         node.start()
     wait_for_value("the voters", cluster.voters, [1, 2, 4])
     wait_for_value("the replicas", lambda: replica_sets(cluster), {frozenset({1, 2, 4})})
-    cluster[2].cli("cluster", "health", "--wait")
+    cluster[2].cli("cluster", "health", "--wait", "120s")
 
     cluster[1].kill()
     partitions.create_topic(cluster[4].address, "decided-by-2-and-4", replicas=2)

@@ -48,7 +48,7 @@ class Group:
     def call(self, api: str, version: int, /, **fields: Any) -> Any:
         return self._ask(lambda connection: connection.call(api, version, group_id=self.name, **fields))
 
-    def join(self, member_id: str = "", protocol_type: str = "consumer", session_ms: int = 60_000) -> Any:
+    def join(self, member_id: str = "", protocol_type: str = "workers", session_ms: int = 60_000) -> Any:
         protocols = [{"name": "only", "metadata": b"\xff opaque"}]
         timeouts = {"session_timeout_ms": session_ms, "rebalance_timeout_ms": 90_000}
         reply = self.call(

@@ -80,8 +80,13 @@ def test_compaction_keeps_each_keys_last_value_at_its_offset(new_partition: NewP
 def test_a_tombstone_removes_its_key_and_then_goes_itself(new_partition: NewPartition):
     partition = new_partition(COMPACT | {"delete.retention.ms": 100})
     partition.append(batches.build([Record(b"1", b"gone"), Record(b"2", b"kept"), Record(None, b"gone")]))
-    fill_segment(partition, b"filler")
-    wait_for_value("the tombstone to go", lambda: keyed(partition), [(1, b"kept", b"2")])
+
+    def after_more_writes() -> list:
+        # One pass stamps the tombstone and a later one removes it, and Kafka makes a pass only over a dirty log.
+        fill_segment(partition, b"filler")
+        return keyed(partition)
+
+    wait_for_value("the tombstone to go", after_more_writes, [(1, b"kept", b"2")])
 
 
 def test_a_tombstone_stays_for_delete_retention_ms(new_partition: NewPartition):

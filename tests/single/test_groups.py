@@ -19,7 +19,7 @@ def test_any_protocol_type_works_and_its_bytes_are_opaque(group: Group):
     assert (joined.error_code, joined.leader, joined.protocol_name) == (Error.NONE, joined.member_id, "only")
     assert [member.metadata for member in joined.members] == [b"\xff opaque"]
     assert group.sync(joined, b"\x00\xfe not an assignment").assignment == b"\x00\xfe not an assignment"
-    assert group.join(protocol_type="consumer").error_code == Error.INCONSISTENT_GROUP_PROTOCOL
+    assert group.join(protocol_type="another").error_code == Error.INCONSISTENT_GROUP_PROTOCOL
 
 
 def test_only_a_member_of_the_current_generation_commits(group: Group, partition: Partition):

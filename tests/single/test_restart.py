@@ -36,8 +36,7 @@ def test_everything_acknowledged_survives(own_node: Node, stop: Callable[[Node],
     partitions.create_topic(node.address, "deleted")
     partitions.delete_topic(node.address, "deleted")
     with Partition(node.address, "kept") as partition:
-        partition.append(batches.build([b"trimmed", b"plain"]))
-        assert partition.delete_before(1).error_code == Error.NONE
+        partition.append(batches.build([b"plain"]))
         finished.init()
         finished.write(partition, b"aborted")
         assert finished.end(commit=False) == Error.NONE
@@ -59,11 +58,19 @@ def test_everything_acknowledged_survives(own_node: Node, stop: Callable[[Node],
         assert partition.append(open_batch, transactional_id=unfinished.name) == open_offset
         # As Flink's sink does: a commit from a new connection, with no InitProducerId, and then once more.
         assert [unfinished.end(commit=True), unfinished.end(commit=True)] == [Error.NONE] * 2
-        assert partition.offset(EARLIEST) == 1
     assert librdkafka.read_values(node.address, "kept") == [b"plain", b"open"]
     found = group.committed("kept")
     assert (found.committed_offset, found.metadata, found.committed_leader_epoch) == (2, "note", 0)
     assert Transactions(node.address, "newcomer").init().producer_id > unfinished.producer_id
+
+
+def test_deleted_records_stay_deleted(own_node: Node):
+    with Partition(own_node.address, "kept") as partition:
+        partition.append(batches.build([b"deleted", b"kept"]))
+        assert partition.delete_before(1).error_code == Error.NONE
+    own_node.stop()
+    with start_again(own_node) as partition:
+        assert partition.offset(EARLIEST) == 1
 
 
 @pytest.mark.skidway_only

@@ -82,11 +82,13 @@ def test_records_pass_through_every_version_of_produce_fetch_metadata_and_list_o
     assert {partition.look_up(-1, version=version).offset for version in versions["ListOffsets"]} == {len(sent)}
 
 
+@pytest.mark.skidway_only
 def test_every_advertised_version_is_answered_in_its_own_layout(new_node):
     """Each request has its schema's defaults, so most name nothing and many are refused; none may go unanswered."""
     node = new_node().start()
     filled = {
         "Produce": {"acks": 1},
+        "ApiVersions": {"client_software_name": "suite", "client_software_version": "1"},
         "AddPartitionsToTxn": {"transactions": []},
         "DescribeTopicPartitions": {"cursor": None},
     }
