@@ -66,7 +66,9 @@ impl Log {
         if self.flushed_start_offset() < self.contents.segments[0].summary.base {
             return None;
         }
-        let (settings, stable, cleaned) = (&self.settings, self.last_stable_offset(), self.cleaning.cleaned);
+        // The last stable offset skips a transaction's records below the start, but a crash can show them again.
+        let stable = self.contents.producers.first_unstable_offset().unwrap_or(Offset::MAX).min(self.high_watermark());
+        let (settings, cleaned) = (&self.settings, self.cleaning.cleaned);
         let is_cleanable = |segment: &&Segment| {
             let summary = &segment.summary;
             let is_aged = settings.min_compaction_lag_ms == 0

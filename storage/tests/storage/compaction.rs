@@ -217,6 +217,19 @@ fn a_pass_never_skips_segments_that_a_crash_could_bring_back() {
 }
 
 #[test]
+fn an_open_transaction_below_the_start_still_holds_a_pass_back() {
+    let mut replica = Replica::new(COMPACT);
+    for batch in [plain("a=1"), transactional(1, 0, 0, "a=2"), plain("b=1")] {
+        replica.commit(batch);
+    }
+    replica.seal();
+    replica.log.advance_start_offset(Offset(2));
+    let compaction = replica.log.plan_compaction(Offset::MAX, 0).unwrap();
+    replica.log.finish_compaction(compaction.run()).unwrap();
+    assert_eq!(show(&replica.after_power_cut(0).unwrap().log), "0:a=1");
+}
+
+#[test]
 fn small_segments_are_merged_and_a_reader_of_the_old_ones_is_undisturbed() {
     let mut replica = Replica::new(&format!("{COMPACT} segment.bytes=300"));
     (0..40).for_each(|n| replica.commit(plain(&format!("{}={n}", n % 2))));
