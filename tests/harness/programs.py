@@ -8,7 +8,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 KAFKA = ROOT / "tests/peers/kafka"
 FLINK = ROOT / "tests/peers/flink"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "skidway-tests"
 
 # For short runs, start-up matters more than peak speed.
 QUICK_JVM = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
