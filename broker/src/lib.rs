@@ -1,1 +1,31 @@
 //! The Kafka-compatible, replicated broker.
+//!
+//! Raft replicates the cluster's metadata (`quorum`, `metadata`, `controller`), and the ISR protocol its records
+//! (`replica`). A [`Broker`] touches the world only through a [`Host`], a [`Transport`] and a file system. [`Server`]
+//! supplies real ones; a simulator supplies its own and runs the same code.
+
+mod api;
+mod broker;
+mod controller;
+mod host;
+mod latest;
+mod lifecycle;
+mod local;
+pub mod metadata;
+mod network;
+mod peer;
+mod producer_ids;
+mod quorum;
+mod replica;
+mod reply;
+mod settings;
+
+pub use api::{Answer, Client, Hangup, Principal};
+pub use broker::{Broker, Environment, StartError};
+pub use controller::Refusal;
+pub use host::{Host, Lane};
+pub use local::{CommittedRead, NodeHandler, OffsetQuery};
+pub use network::{Server, ServerOptions};
+pub use peer::{PeerError, Transport};
+pub use replica::ReplicaView;
+pub use reply::Reply;

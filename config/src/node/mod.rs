@@ -48,6 +48,8 @@ settings! {
         "delete.topic.enable" => delete_topic_enable: bool = true;
         /// The partitions of a topic created without a count.
         "num.partitions" => num_partitions: i32 = 1, min 1;
+        /// The most partitions that all topics together may have.
+        "cluster.max.partitions" => cluster_max_partitions: i32 = 200_000, min 1;
         /// The replicas of a topic created without a count. Unset: the number of voters, at most 3.
         "default.replication.factor" => default_replication_factor: Option<i16> = None, min 1;
         /// The partitions of `__consumer_offsets`, when it is created.
@@ -80,6 +82,10 @@ settings! {
         "log.flush.scheduler.interval.ms" => log_flush_scheduler_interval_ms: i64 = 1000, min 1;
         /// With less free disk than this, produce is refused while reads and deletes go on.
         "log.min.free.bytes" => log_min_free_bytes: i64 = 256 << 20, min 0;
+        /// A node whose disk keeps a flush waiting for this long gives up its leaderships until the disk answers.
+        "log.stall.timeout.ms" => log_stall_timeout_ms: i64 = 30_000, min 1;
+        /// Every log's checksums are verified in the background at start, and again after this long. -1 never does.
+        "log.scrub.interval.ms" => log_scrub_interval_ms: i64 = 604_800_000, min -1;
         /// The most segment and index files that are kept open.
         "log.max.open.files" => log_max_open_files: i32 = 1024, min 8;
         /// Disk that is held in a file and given up when a full disk would stop retention from recording its work.

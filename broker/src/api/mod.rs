@@ -1,0 +1,127 @@
+//! Kafka's requests, one to a file. This module decodes a frame, finds its handler and encodes the reply.
+
+mod alter_configs;
+mod alter_partition_reassignments;
+mod api_versions;
+mod create_partitions;
+mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_producers;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod elect_leaders;
+mod fetch;
+mod incremental_alter_configs;
+mod list_offsets;
+mod list_partition_reassignments;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+mod table;
+mod unregister_broker;
+mod wire;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use skidway_protocol::StrBytes;
+use skidway_protocol::guard::{self, GuardError};
+
+pub(crate) use fetch::FetchSessions;
+
+use crate::Broker;
+use crate::reply::Reply;
+
+/// Who is asking.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Principal {
+    Anonymous,
+}
+
+/// The other end of one connection.
+#[derive(Debug)]
+pub struct Client {
+    /// The name of the listener that it came in on, which decides the addresses it is told.
+    pub listener: Arc<str>,
+    pub address: SocketAddr,
+    pub principal: Principal,
+}
+
+/// One request's context.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub broker: Arc<Broker>,
+    pub client: Arc<Client>,
+    pub client_id: StrBytes,
+    pub version: i16,
+    correlation_id: i32,
+}
+
+/// A reply starts with its header and lacks the frame's length.
+pub enum Answer {
+    Now(Reply),
+    /// The request has taken effect, and the next may be handled while this one waits for replication.
+    Later(BoxFuture<'static, Result<Reply, Hangup>>),
+    Silence,
+}
+
+/// Why a connection is closed.
+#[derive(Debug, thiserror::Error)]
+pub enum Hangup {
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error("a request of {length} bytes is above the limit of {limit}")]
+    FrameTooLarge { length: usize, limit: usize },
+    #[error("a request took longer than request.frame.timeout.ms to arrive")]
+    SlowRequest,
+    #[error("the client took longer than request.frame.timeout.ms to read a reply")]
+    SlowReader,
+    #[error(transparent)]
+    Malformed(#[from] GuardError),
+    #[error("version {version} of request {key} is not supported")]
+    Unsupported { key: i16, version: i16 },
+    #[error("a Produce with acks=0 failed, and there is no other way to say so: {0}")]
+    SilentFailure(String),
+    #[error("a reply cannot be encoded: {0}")]
+    Encoding(String),
+}
+
+impl Broker {
+    /// Handles one request, given without the frame's length.
+    pub async fn answer(self: &Arc<Self>, client: &Arc<Client>, mut frame: Bytes) -> Result<Answer, Hangup> {
+        let header = guard::decode_header(&mut frame)?;
+        let call = Call {
+            broker: self.clone(),
+            client: client.clone(),
+            client_id: header.client_id.unwrap_or_default(),
+            version: header.request_api_version,
+            correlation_id: header.correlation_id,
+        };
+        table::dispatch(call, header.request_api_key, frame).await
+    }
+}
+
+impl Call {
+    /// A reply that holds only the header for `R`.
+    fn begin_reply<R: HeaderVersion>(&self) -> Reply {
+        let mut reply = Reply::default();
+        reply.buffer().extend(self.correlation_id.to_be_bytes());
+        let no_tagged_fields = (R::header_version(self.version) >= 1).then_some(0);
+        reply.buffer().extend(no_tagged_fields);
+        reply
+    }
+
+    fn reply<R: Encodable + HeaderVersion>(&self, response: &R) -> Result<Reply, Hangup> {
+        let mut reply = self.begin_reply::<R>();
+        response.encode(reply.buffer(), self.version).map_err(|error| Hangup::Encoding(error.to_string()))?;
+        Ok(reply)
+    }
+}

@@ -1,0 +1,64 @@
+//! The requests that this broker serves, and in which versions. ApiVersions advertises exactly this table.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kafka_protocol::protocol::Request;
+use skidway_protocol::guard;
+use skidway_protocol::messages::*;
+
+use super::{Answer, Call, Hangup};
+
+/// A handler is `async fn handle(&Call, Request) -> Response`, or under `own_reply` gives the whole [`Answer`].
+macro_rules! requests {
+    (
+        own_reply { $($special:ident $special_versions:expr => $special_module:ident,)* }
+        $($request:ident $versions:expr => $module:ident,)*
+    ) => {
+        pub(super) const SERVED: &[(i16, RangeInclusive<i16>)] =
+            &[$(($special::KEY, $special_versions),)* $(($request::KEY, $versions),)*];
+
+        pub(super) async fn dispatch(call: Call, key: i16, body: Bytes) -> Result<Answer, Hangup> {
+            let version = call.version;
+            match key {
+                $($special::KEY if $special_versions.contains(&version) => {
+                    super::$special_module::handle(call, guard::decode::<$special>(body, version)?).await
+                })*
+                // Boxed, so that the largest handler does not set the size of every request's future.
+                $($request::KEY if $versions.contains(&version) => {
+                    let response = Box::pin(super::$module::handle(&call, guard::decode::<$request>(body, version)?)).await;
+                    call.reply(&response).map(Answer::Now)
+                })*
+                ApiVersionsRequest::KEY => super::api_versions::too_new(call),
+                _ => Err(Hangup::Unsupported { key, version }),
+            }
+        }
+    };
+}
+
+requests! {
+    own_reply {
+        ProduceRequest 3..=13 => produce,
+        FetchRequest 4..=16 => fetch,
+    }
+    ListOffsetsRequest 1..=10 => list_offsets,
+    MetadataRequest 0..=13 => metadata,
+    ApiVersionsRequest 0..=4 => api_versions,
+    CreateTopicsRequest 2..=7 => create_topics,
+    DeleteTopicsRequest 1..=6 => delete_topics,
+    DeleteRecordsRequest 0..=2 => delete_records,
+    OffsetForLeaderEpochRequest 2..=4 => offset_for_leader_epoch,
+    DescribeConfigsRequest 1..=4 => describe_configs,
+    AlterConfigsRequest 0..=2 => alter_configs,
+    DescribeLogDirsRequest 1..=4 => describe_log_dirs,
+    CreatePartitionsRequest 0..=3 => create_partitions,
+    ElectLeadersRequest 0..=2 => elect_leaders,
+    IncrementalAlterConfigsRequest 0..=1 => incremental_alter_configs,
+    AlterPartitionReassignmentsRequest 0..=1 => alter_partition_reassignments,
+    ListPartitionReassignmentsRequest 0..=0 => list_partition_reassignments,
+    DescribeQuorumRequest 0..=2 => describe_quorum,
+    DescribeClusterRequest 0..=2 => describe_cluster,
+    DescribeProducersRequest 0..=0 => describe_producers,
+    UnregisterBrokerRequest 0..=0 => unregister_broker,
+    DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions,
+}

@@ -1,0 +1,41 @@
+//! Every call that nodes make to each other, with the byte that names it on the wire.
+
+use std::sync::Arc;
+
+use super::{Listed, answer};
+use crate::Broker;
+use crate::reply::Reply;
+
+macro_rules! calls {
+    ($($kind:literal => $request:ty,)*) => {
+        $(impl Listed for $request {
+            const KIND: u8 = $kind;
+        })*
+
+        pub(super) async fn dispatch(broker: &Arc<Broker>, kind: u8, body: &[u8]) -> Result<Reply, &'static str> {
+            match kind {
+                $($kind => answer::<$request>(broker, body).await,)*
+                _ => Err("this node does not know the request: it may need an upgrade"),
+            }
+        }
+    };
+}
+
+calls! {
+    1 => crate::quorum::Hello,
+    2 => crate::quorum::JoinRequest,
+    3 => crate::quorum::RaftMessages,
+    4 => crate::quorum::DescribeQuorum,
+    5 => crate::controller::shell::Petition,
+    6 => crate::controller::recovery::DescribeLogEnds,
+    7 => crate::lifecycle::Heartbeat,
+    10 => crate::replica::FollowerFetch,
+    11 => crate::replica::Nudge,
+    12 => crate::replica::ReportFlushed,
+    20 => crate::local::Read,
+    21 => crate::local::Append,
+    22 => crate::local::FindOffset,
+    23 => crate::local::FindEpochEnd,
+    24 => crate::local::MakeDurable,
+    25 => crate::local::NodeMessage,
+}
