@@ -2,9 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 use serde::Serialize;
+use tokio::io::Interest;
+use tokio::net::unix::pipe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -26,6 +30,32 @@ impl Format {
 #[derive(Debug, thiserror::Error)]
 #[error("the output was closed")]
 pub struct ClosedPipe;
+
+/// Notices that stdout's reader has gone without writing to it, for commands that may have nothing to write for long.
+pub struct PipeWatch(JoinHandle<()>);
+
+impl PipeWatch {
+    pub fn start() -> Self {
+        let closed = async {
+            // The unchecked form leaves the pipe blocking, as the writes to it expect.
+            let pipe = pipe::Sender::from_owned_fd_unchecked(io::stdout().as_fd().try_clone_to_owned()?)?;
+            pipe.ready(Interest::ERROR).await
+        };
+        Self(thread::spawn(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
+            if runtime.and_then(|runtime| runtime.block_on(closed)).is_err() {
+                // A regular file cannot be watched, and never closes.
+                loop {
+                    thread::park();
+                }
+            }
+        }))
+    }
+
+    pub fn check(&self) -> Result<(), ClosedPipe> {
+        if self.0.is_finished() { Err(ClosedPipe) } else { Ok(()) }
+    }
+}
 
 /// Turns the failure of a write to stdout into the command's error.
 pub fn write_failure(error: io::Error) -> anyhow::Error {

@@ -28,11 +28,16 @@ impl<'a> Placement<'a> {
                 placement.led.entry(*broker).and_modify(|led| *led += usize::from(position == 0));
             }
         }
-        for replicas in current {
-            let fitted = placement.fit_one(replicas, replication_factor.unwrap_or(replicas.len()));
-            placement.partitions.push(fitted);
+        let fit_one = |replicas: &Vec<i32>| placement.fit_one(replicas, replication_factor.unwrap_or(replicas.len()));
+        let mut partitions: Vec<_> = current.iter().map(fit_one).collect();
+        // A partition that has lost its preferred leader may take any of its replicas for the next.
+        let is_orphan = |at: &usize| current[*at].first().is_some_and(|leader| !racks.contains_key(leader));
+        let orphans: Vec<_> = (0..current.len()).filter(is_orphan).collect();
+        for &at in &orphans {
+            placement.led.entry(partitions[at][0]).and_modify(|led| *led += 1);
         }
-        placement
+        while orphans.iter().filter(|&&at| placement.hand_over(&mut partitions[at])).count() > 0 {}
+        Self { partitions, ..placement }
     }
 
     fn fit_one(&mut self, current: &[i32], count: usize) -> Vec<i32> {
@@ -46,12 +51,6 @@ impl<'a> Placement<'a> {
             let added = self.best_addition(&replicas).expect("there are enough brokers");
             self.load.entry(added).and_modify(|load| *load += 1);
             replicas.push(added);
-        }
-        if replicas.first() != current.first()
-            && let Some(at) = (0..replicas.len()).min_by_key(|&at| self.led[&replicas[at]])
-        {
-            replicas.swap(0, at);
-            self.led.entry(replicas[0]).and_modify(|led| *led += 1);
         }
         replicas
     }

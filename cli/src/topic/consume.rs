@@ -13,7 +13,7 @@ use skidway_protocol::{ErrorCode, Isolation, Offset, ProducerId};
 use crate::client::{Client, Topic, check, topic_name};
 use crate::envelope::Envelope;
 use crate::options::ClientOptions;
-use crate::output::{Format, write_failure};
+use crate::output::{Format, PipeWatch, write_failure};
 use crate::position::{self, Position};
 
 const PARTITION_BYTES: i32 = 1024 * 1024;
@@ -98,8 +98,9 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         remaining: args.count.unwrap_or(u64::MAX),
         out: BufWriter::with_capacity(64 * 1024, io::stdout()),
     };
-    let mut wait_ms = 0;
+    let (mut wait_ms, pipe) = (0, PipeWatch::start());
     loop {
+        pipe.check()?;
         consumer.positions.retain(|index, position| consumer.ends.get(index).is_none_or(|end| *position < *end));
         if consumer.positions.is_empty() || consumer.remaining == 0 {
             return Ok(());

@@ -37,8 +37,12 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     let (name, mut client) = (&args.name, options.connect()?);
     let partitions = client.topic(name)?.select(&args.partition)?;
     let before = client.offsets(name, &partitions, EARLIEST, ReadUncommitted)?;
-    let targets = args.before.resolve_within_log(&mut client, name, &partitions, ReadUncommitted)?;
-    let mut after = targets.clone();
+    // A partition that already starts at or after the offset has nothing to lose, so a trim can be repeated.
+    let mut due = partitions.clone();
+    due.retain(|index| !matches!(args.before, Position::Offset(offset) if offset <= before[index]));
+    let targets = args.before.resolve_within_log(&mut client, name, &due, ReadUncommitted)?;
+    let mut after = before.clone();
+    after.extend(&targets);
     let ask = |client: &mut Client, leader, _: &Topic, indexes: &[i32]| {
         let entry =
             |index: &i32| DeleteRecordsPartition::default().with_partition_index(*index).with_offset(targets[index]);
@@ -54,7 +58,7 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     if args.dry_run {
         output::note("Dry run: nothing was deleted.");
     } else {
-        let trimmed = client.at_leaders(name, &partitions, ask, |index, start| {
+        let trimmed = client.at_leaders(name, &due, ask, |index, start| {
             after.insert(index, start);
         });
         trimmed.with_context(|| format!("cannot trim topic {name:?}"))?;
