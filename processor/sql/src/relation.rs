@@ -13,7 +13,7 @@ use sqlparser::tokenizer::Location;
 use crate::catalog::Table;
 use crate::expression::Expr;
 use crate::limits::MAX_EXPRESSION_DEPTH;
-use crate::types::Type;
+use crate::types::{Length, Type};
 
 /// Past this size, merging projections would repeat more work than it saves.
 const MAX_MERGED_SIZE: usize = 10_000;
@@ -36,6 +36,8 @@ pub(crate) struct Relation {
 pub(crate) struct Field {
     pub name: String,
     pub ty: Type,
+    /// As declared, if this is a table's column passed on unchanged.
+    pub length: Option<Length>,
     pub role: Role,
 }
 
@@ -85,7 +87,20 @@ pub(crate) struct Aggregate {
 
 impl Field {
     pub(crate) fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty, role: Role::Plain }
+        Self { name: name.into(), ty, length: None, role: Role::Plain }
+    }
+
+    /// The field that holds a value computed from these input fields.
+    pub(crate) fn of(name: String, value: &Expr, input: &[Self]) -> Self {
+        match value.as_column() {
+            Some(index) => Self { name, ..input[index].clone() },
+            None => Self::new(name, value.ty.clone()),
+        }
+    }
+
+    /// The same column, past an operator after which it means nothing to windows.
+    pub(crate) fn plain(&self) -> Self {
+        Self { role: Role::Plain, ..self.clone() }
     }
 }
 
@@ -121,10 +136,7 @@ impl Node {
 impl Calc {
     /// A new node with these column names, which no other relation shares yet.
     pub(crate) fn named(self, names: impl IntoIterator<Item = String>) -> Rc<Relation> {
-        let field = |(name, value): (String, &Expr)| {
-            let role = value.as_column().map_or(Role::Plain, |index| self.input.fields[index].role);
-            Field { name, ty: value.ty.clone(), role }
-        };
+        let field = |(name, value)| Field::of(name, value, &self.input.fields);
         let fields = names.into_iter().zip(&self.projection).map(field).collect();
         Rc::new(Relation::new(Node::Calc(self.merged()), fields))
     }
@@ -164,6 +176,6 @@ impl Calc {
 pub(crate) fn window_fields(time: &Type) -> [Field; 3] {
     WINDOW_COLUMNS.map(|(name, role)| {
         let is_instant = role == Role::EventTime && matches!(time, Type::TimestampLtz(_));
-        Field { name: name.into(), ty: if is_instant { Type::TimestampLtz(3) } else { Type::Timestamp(3) }, role }
+        Field { role, ..Field::new(name, if is_instant { Type::TimestampLtz(3) } else { Type::Timestamp(3) }) }
     })
 }

@@ -9,7 +9,7 @@ use crate::bind::{Planner, check_distinct, define_table, rename};
 use crate::catalog::{Catalog, Entry, Notices, Settings, sink};
 use crate::error::{Result, SqlError, refuse, suggestion};
 use crate::expression::Expr;
-use crate::function::cast::convert;
+use crate::function::cast::{convert, resize};
 use crate::limits::{Budget, MAX_RELATION_SIZE};
 use crate::lower::{Output, lower};
 use crate::relation::{Calc, Relation};
@@ -102,9 +102,10 @@ fn output(
             );
             return refuse(query_at, message);
         }
-        // The second conversion is for metadata that is declared with a type other than its own.
-        let value =
-            convert(value, &column.ty, zone).and_then(|value| convert(value, &written.sql_type.clone().into(), zone));
+        let declared = source.and_then(|index| rows.fields[index].length);
+        let value = convert(value, &column.ty, zone).map(|value| resize(value, declared, column.length));
+        // Metadata may be declared with a type other than its own.
+        let value = value.and_then(|value| convert(value, &written.sql_type.clone().into(), zone));
         projection.push(value.map_err(|message| SqlError::new(query_at, message))?);
     }
     let rows = Calc { input: rows, filter: None, projection }.named(columns.into_iter().map(|column| column.name));

@@ -1,7 +1,7 @@
 //! The types of expressions, and Flink's rules for combining them.
 //!
-//! These are the plan's column types plus those that exist only inside a query. Nullability and
-//! the lengths of strings are not tracked: neither changes how a value is computed.
+//! These are the plan's column types plus those that exist only inside a query. Nullability is
+//! not tracked, and a string's [`Length`] only for columns: neither changes how a value is computed.
 
 use std::fmt;
 use std::sync::Arc;
@@ -151,6 +151,26 @@ impl Type {
             (Self::Timestamp(_), Self::Date | Self::Time) => true,
             _ => self == column || (self.is_timestamp() && column.is_timestamp()),
         }
+    }
+}
+
+/// The `n` of `VARCHAR(n)` and its kin. Records may hold longer values; only a cast enforces it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Length {
+    pub most: u32,
+    /// `CHAR` and `BINARY`, to which a cast also pads.
+    pub padded: bool,
+}
+
+impl Length {
+    /// Whether a cast to this length leaves alone a column declared with that one.
+    pub(crate) fn admits(self, declared: Self) -> bool {
+        if self.padded { self == declared } else { declared.most <= self.most }
+    }
+
+    /// The length of a column that may come from either.
+    pub(crate) fn covering(self, other: Self) -> Self {
+        Self { most: self.most.max(other.most), padded: self.padded && self == other }
     }
 }
 

@@ -97,8 +97,7 @@ impl Grouping {
         let mut calls = self.describe_calls(&rows.fields);
         calls.sort_by(|(_, _, first), (_, _, second)| first.name.cmp(&second.name));
 
-        let mut fields: Vec<_> =
-            keys.iter().map(|&key| Field::new(&rows.fields[key].name, rows.fields[key].ty.clone())).collect();
+        let mut fields: Vec<_> = keys.iter().map(|&key| rows.fields[key].plain()).collect();
         let window = window.map(|window| (window, rows.fields.len() - 1));
         fields.extend(window.iter().flat_map(|(_, time)| window_fields(&rows.fields[*time].ty)));
         let first_call = fields.len();
@@ -198,7 +197,10 @@ impl Grouping {
                 AGGREGATES.iter().find(|(_, function)| *function == call.function).map_or("", |(name, _)| name);
             let filtered = filter.map_or(String::new(), |filter| format!(" FILTER {}", input[filter].name));
             let name = format!("{function}({}){filtered}", argument.map_or("*", |argument| &input[argument].name));
-            (number, AggregateCall { function: call.function, argument, filter }, Field::new(name, call.ty.clone()))
+            let length =
+                argument.map(|argument| &input[argument]).filter(|of| of.ty == call.ty).and_then(|of| of.length);
+            let result = Field { length, ..Field::new(name, call.ty.clone()) };
+            (number, AggregateCall { function: call.function, argument, filter }, result)
         });
         described.collect()
     }

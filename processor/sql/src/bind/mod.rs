@@ -151,6 +151,7 @@ fn widen(fields: &mut [Field], branch: &[Field], at: Location) -> Result<()> {
             return refuse(at, message);
         };
         field.ty = ty;
+        field.length = field.length.zip(other.length).map(|(first, second)| first.covering(second));
     }
     Ok(())
 }

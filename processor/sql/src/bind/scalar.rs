@@ -10,12 +10,12 @@ use super::{literal, placed};
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
 use crate::function::arithmetic::{Arithmetic, negate};
-use crate::function::cast::{OnFailure, cast};
+use crate::function::cast::{OnFailure, cast, resize};
 use crate::function::comparison::{Comparison, condition, is_between, is_in, is_not_distinct, is_null, is_true, not};
 use crate::function::conditional::case;
 use crate::function::like::like;
 use crate::limits::{Budget, MAX_EXPRESSION_DEPTH};
-use crate::syntax::{cast_target, position};
+use crate::syntax::{DeclaredType, cast_target, position};
 use crate::types::Type;
 
 pub(super) struct Binder<'a> {
@@ -96,8 +96,8 @@ impl<'a> Binder<'a> {
                 like(self.bind(expr)?, self.bind(pattern)?, escape).map(|test| negated_if(negated, test))
             }
             Ast::Cast { kind, expr, data_type, format: None } => match (cast_target(data_type), kind) {
-                (Some((to, _)), CastKind::Cast) => cast(self.bind(expr)?, &to, OnFailure::Fail, zone),
-                (Some((to, _)), CastKind::TryCast) => cast(self.bind(expr)?, &to, OnFailure::Null, zone),
+                (Some((to, _)), CastKind::Cast) => return self.cast(expr, &to, OnFailure::Fail, at),
+                (Some((to, _)), CastKind::TryCast) => return self.cast(expr, &to, OnFailure::Null, at),
                 _ => Err("write a cast as CAST(value AS type)".into()),
             },
             Ast::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
@@ -122,6 +122,13 @@ impl<'a> Binder<'a> {
                 resolved
             }
         }
+    }
+
+    fn cast(&mut self, operand: &ast::Expr, to: &DeclaredType, on_failure: OnFailure, at: Location) -> Result<Expr> {
+        let value = self.bind(operand)?;
+        let column = value.as_column().and_then(|index| self.scope.fields.get(index));
+        let declared = column.filter(|column| column.ty == to.of).and_then(|column| column.length);
+        Ok(resize(placed(at, cast(value, &to.of, on_failure, self.zone))?, declared, to.length))
     }
 
     fn unary(&mut self, op: &UnaryOperator, operand: &ast::Expr, at: Location) -> Result<Expr> {

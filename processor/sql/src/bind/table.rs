@@ -34,27 +34,22 @@ pub(crate) fn define_table(
     });
     let declared = declared.collect::<Result<Vec<_>>>()?;
 
-    let scope =
-        Scope::new(stored.iter().map(|column| Field::new(&column.name.value, column.ty.clone())).collect(), None);
-    let mut projection = Vec::new();
+    let scope = Scope::new(stored.iter().map(StoredColumn::field).collect(), None);
+    let (mut fields, mut projection) = (Vec::new(), Vec::new());
     for column in &columns {
         let value = match &column.kind {
             ColumnKind::Computed(expr) => Binder::new(&scope, zone, budget).bind(expr)?,
             _ => scope.resolve(None, &column.name)?,
         };
+        fields.push(Field::of(column.name.value.clone(), &value, &scope.fields));
         projection.push(value.inline(&declared));
     }
-    let mut fields: Vec<_> = columns
-        .iter()
-        .zip(&projection)
-        .map(|(column, value)| Field::new(&column.name.value, value.ty.clone()))
-        .collect();
     let watermark =
         watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, zone, budget)).transpose()?;
     let watermark = watermark.map(|watermark| watermark.inline(&projection));
     budget.spend(watermark.as_ref().map_or(0, |watermark| watermark.size), name.span.start)?;
 
-    let scanned = stored.iter().map(|column| Field::new(&column.name.value, column.stored_type())).collect();
+    let scanned = stored.iter().map(|column| Field { ty: column.stored_type(), ..column.field() }).collect();
     let table = Rc::new(Table { name, columns: stored, watermark, primary_key, options });
     let input = Rc::new(Relation::new(Node::Scan(table.clone()), scanned));
     Ok((table, Rc::new(Relation::new(Node::Calc(Calc { input, filter: None, projection }), fields))))
@@ -68,7 +63,13 @@ fn stored_column(ColumnDefinition { name, kind }: &ColumnDefinition) -> Option<S
         }
         ColumnKind::Computed(_) => return None,
     };
-    Some(StoredColumn { name: name.clone(), ty: declared.of.clone(), nullable: declared.nullable, metadata })
+    Some(StoredColumn {
+        name: name.clone(),
+        ty: declared.of.clone(),
+        length: declared.length,
+        nullable: declared.nullable,
+        metadata,
+    })
 }
 
 /// Marks the event-time column, and gives the watermark over the table's fields.

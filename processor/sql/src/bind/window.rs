@@ -55,7 +55,7 @@ impl Planner<'_> {
                 format!("TUMBLE adds the column '{}', which its input already has; rename that with AS", taken.name),
             );
         }
-        let fields = input.fields.iter().map(|field| Field::new(&field.name, field.ty.clone())).chain(added).collect();
+        let fields = input.fields.iter().map(Field::plain).chain(added).collect();
         check_size(Rc::new(Relation::new(Node::Window { input, window, time }, fields)), at)
     }
 }

@@ -23,9 +23,9 @@ pub(crate) use source::source;
 
 use crate::error::{Result, refuse, suggestion};
 use crate::expression::Expr;
-use crate::relation::Relation;
+use crate::relation::{Field, Relation};
 use crate::syntax::{Creation, Setting};
-use crate::types::Type;
+use crate::types::{Length, Type};
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -43,6 +43,7 @@ pub(crate) struct StoredColumn {
     pub name: Ident,
     /// As declared.
     pub ty: Type,
+    pub length: Option<Length>,
     pub nullable: bool,
     pub metadata: Option<Metadata>,
 }
@@ -54,6 +55,11 @@ pub(crate) struct Metadata {
 }
 
 impl StoredColumn {
+    /// As declared.
+    pub(crate) fn field(&self) -> Field {
+        Field { length: self.length, ..Field::new(&self.name.value, self.ty.clone()) }
+    }
+
     /// The type that a record holds, from which a metadata column's declared type is a cast.
     pub(crate) fn stored_type(&self) -> Type {
         let metadata = self.metadata.as_ref().and_then(|metadata| source::metadata(&metadata.key));

@@ -54,7 +54,7 @@ pub(crate) fn sink(table: &Table, notices: &mut Notices) -> Result<(SinkSpec, Ve
         metadata,
         partitioner: partitioner(table)?,
     };
-    Ok((spec, written.iter().map(|column| Field::new(&column.name.value, column.ty.clone())).collect()))
+    Ok((spec, written.iter().map(|column| column.field()).collect()))
 }
 
 fn partitioner(table: &Table) -> Result<SinkPartitioner> {

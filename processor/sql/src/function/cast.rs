@@ -19,8 +19,7 @@ use crate::expression::arrays::{
     resize_bytes, strings,
 };
 use crate::expression::{Expr, Outcome, fail};
-use crate::syntax::DeclaredType;
-use crate::types::Type;
+use crate::types::{Length, Type};
 
 /// What becomes of a value that has no counterpart in the target type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,16 +45,20 @@ pub(crate) fn convert(value: Expr, to: &Type, zone: &TimeZone) -> Typed {
 }
 
 /// A cast that the script asks for.
-pub(crate) fn cast(value: Expr, to: &DeclaredType, on_failure: OnFailure, zone: &TimeZone) -> Typed {
-    if let Type::Nested(keyword) = &to.of {
+pub(crate) fn cast(value: Expr, to: &Type, on_failure: OnFailure, zone: &TimeZone) -> Typed {
+    if let Type::Nested(keyword) = to {
         return Err(format!("a cast to {keyword} is not supported; use a column for each part"));
     }
-    let value = between_types(value, &to.of, on_failure, zone)?;
-    let (Some(length), padded) = (to.length.map(|length| length as usize), to.padded) else { return Ok(value) };
-    let is_text = to.of == Type::String;
-    Ok(Expr::call(format!("CAST {to}"), to.of.clone(), vec![value], move |arguments| {
-        if is_text { resize_text(arguments, length, padded) } else { resize_bytes(&arguments[0], length, padded) }
-    }))
+    between_types(value, to, on_failure, zone)
+}
+
+/// Cuts or pads a string or bytes `to` a length, unless it is a column whose `declared` length fits.
+pub(crate) fn resize(value: Expr, declared: Option<Length>, to: Option<Length>) -> Expr {
+    let Some(to) = to.filter(|to| declared.is_none_or(|declared| !to.admits(declared))) else { return value };
+    let (is_text, length) = (value.ty == Type::String, to.most as usize);
+    Expr::call(format!("RESIZE {to:?}"), value.ty.clone(), vec![value], move |arguments| {
+        if is_text { resize_text(arguments, length, to.padded) } else { resize_bytes(&arguments[0], length, to.padded) }
+    })
 }
 
 fn between_types(value: Expr, to: &Type, on_failure: OnFailure, zone: &TimeZone) -> Typed {

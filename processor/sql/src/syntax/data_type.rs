@@ -8,7 +8,7 @@ use sqlparser::tokenizer::Token;
 
 use super::{here, name, words};
 use crate::error::{Result, refuse, suggestion};
-use crate::types::{MAX_DECIMAL_DIGITS, Type};
+use crate::types::{Length, MAX_DECIMAL_DIGITS, Type};
 
 const NAMES: &str = "BOOLEAN TINYINT SMALLINT INT INTEGER BIGINT FLOAT DOUBLE DECIMAL NUMERIC STRING VARCHAR CHAR \
                      BYTES VARBINARY BINARY DATE TIME TIMESTAMP TIMESTAMP_LTZ";
@@ -17,10 +17,7 @@ const LENGTHS: RangeInclusive<u32> = 1..=i32::MAX.cast_unsigned();
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct DeclaredType {
     pub of: Type,
-    /// Of a string or bytes. Only `CAST` enforces it.
-    pub length: Option<u32>,
-    /// `CHAR` and `BINARY`, to which `CAST` also pads.
-    pub padded: bool,
+    pub length: Option<Length>,
     pub nullable: bool,
 }
 
@@ -31,7 +28,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
     }
     let written = name(parser)?.value;
     let keyword = written.to_ascii_uppercase();
-    let (mut length, mut padded) = (None, false);
+    let mut length = None;
     let mut of = match &*keyword {
         "BOOLEAN" => Type::Boolean,
         "TINYINT" => Type::TinyInt,
@@ -47,8 +44,8 @@ pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
         "STRING" => Type::String,
         "BYTES" => Type::Bytes,
         "CHAR" | "CHARACTER" | "VARCHAR" | "BINARY" | "VARBINARY" => {
-            padded = !keyword.starts_with("VAR") && !words(parser, "VARYING");
-            length = argument(parser, "a length", LENGTHS)?.or(padded.then_some(1));
+            let padded = !keyword.starts_with("VAR") && !words(parser, "VARYING");
+            length = argument(parser, "a length", LENGTHS)?.or(padded.then_some(1)).map(|most| Length { most, padded });
             if keyword.ends_with("BINARY") { Type::Bytes } else { Type::String }
         }
         "DATE" => Type::Date,
@@ -78,7 +75,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
         let nullable = !words(parser, "NOT NULL");
         words(parser, "NULL");
         let Some(collection) = ["ARRAY", "MULTISET"].into_iter().find(|keyword| words(parser, keyword)) else {
-            return Ok(DeclaredType { of, length, padded, nullable });
+            return Ok(DeclaredType { of, length, nullable });
         };
         (of, length) = (Type::Nested(collection.into()), None);
     }
@@ -149,8 +146,8 @@ fn number<T: Bounded>(parser: &mut Parser, what: &str, range: RangeInclusive<T>)
 /// A spelling that [`parse`] reads back, without `NOT NULL`.
 impl fmt::Display for DeclaredType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(length) = self.length else { return self.of.fmt(f) };
+        let Some(Length { most, padded }) = self.length else { return self.of.fmt(f) };
         let keyword = if self.of == Type::Bytes { "BINARY" } else { "CHAR" };
-        write!(f, "{}{keyword}({length})", if self.padded { "" } else { "VAR" })
+        write!(f, "{}{keyword}({most})", if padded { "" } else { "VAR" })
     }
 }

@@ -24,7 +24,6 @@ const ROW: [(&str, SqlType, Option<&str>); 25] = [
     ("s", SqlType::String, Some("Héllo wörld")),
     ("ns", SqlType::String, None),
     ("num", SqlType::String, Some("42")),
-    // Declared as CHAR(5) and VARCHAR(4).
     ("c", SqlType::String, Some("ab")),
     ("vc", SqlType::String, Some("abcdef")),
     ("bin", SqlType::Bytes, Some("hi")),
@@ -47,6 +46,7 @@ fn rows() -> RecordBatch {
 
 fn script(zone: &str, sink_type: &str, value: &str) -> String {
     let columns = ROW.map(|(name, sql_type, _)| format!("{name} {sql_type}")).join(", ");
+    let columns = columns.replace(" c STRING, vc STRING", " c CHAR(5), vc VARCHAR(4)");
     let tables = table("t", &columns) + &table("o", &format!("x {sink_type}"));
     format!("SET 'table.local-time-zone' = '{zone}'; {tables} INSERT INTO o SELECT {value} FROM t")
 }

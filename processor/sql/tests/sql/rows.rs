@@ -1,6 +1,8 @@
 //! Expressions over batches whose rows differ. The numbers are those that Flink 2.2 gave for the same rows.
 
-use arrow::array::{RecordBatch, StringArray};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::cast;
 use skidway_plan::SqlType;
 use skidway_sql::compile;
@@ -120,5 +122,22 @@ fn a_slice_gives_the_values_of_its_own_rows() {
 fn a_huge_text_fails_the_job_and_not_the_process() {
     for value in ["REPEAT(word, 2000000000)", "LPAD(word, 2000000000, 'x')", "CAST(word AS CHAR(2000000000))"] {
         assert!(values(value).contains("exceed"), "{value}");
+    }
+}
+
+#[test]
+fn insert_cuts_a_string_only_if_it_is_declared_longer_than_its_column() {
+    let input = RecordBatch::try_from_iter([("s", Arc::new(StringArray::from(vec!["Østfold"])) as ArrayRef)]).unwrap();
+    for (from, value, to, expected) in [
+        ("STRING", "s", "VARCHAR(2)", "'Øs'"),
+        ("VARCHAR(3)", "s", "VARCHAR(2)", "'Øs'"),
+        ("VARCHAR(2)", "s", "VARCHAR(2)", "'Østfold'"),
+        ("CHAR(2)", "s", "CHAR(2)", "'Østfold'"),
+        ("VARCHAR(2)", "s", "STRING", "'Østfold'"),
+        ("STRING", "'ab'", "CHAR(4)", "'ab  '"),
+    ] {
+        let tables = table("t", &format!("s {from}")) + &table("o", &format!("s {to}"));
+        let plan = compile(&format!("{tables} INSERT INTO o SELECT * FROM (SELECT {value} FROM t)")).unwrap();
+        assert_eq!(texts(&run(&plan, &input).unwrap()), [expected], "{from} into {to}");
     }
 }
