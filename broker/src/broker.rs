@@ -14,6 +14,8 @@ use uuid::Uuid;
 
 use crate::api::FetchSessions;
 use crate::controller::{self, Liveness};
+use crate::coordinator::{self, Shards};
+use crate::group::GroupShard;
 use crate::host::{Host, Lane};
 use crate::latest::Latest;
 use crate::lifecycle::{self, Phase};
@@ -23,6 +25,7 @@ use crate::peer::Transport;
 use crate::producer_ids::ProducerIds;
 use crate::quorum::{self, Quorum};
 use crate::replica::{self, Replicas};
+use crate::transaction::{RetriedMarkers, TransactionShard};
 
 /// The world that a broker runs in, and where others find it there.
 pub struct Environment {
@@ -68,6 +71,9 @@ pub struct Broker {
     pub(crate) replicas: Replicas,
     pub(crate) fetch_sessions: FetchSessions,
     pub(crate) producer_ids: ProducerIds,
+    pub(crate) groups: Shards<GroupShard>,
+    pub(crate) transactions: Shards<TransactionShard>,
+    pub(crate) retried_markers: RetriedMarkers,
     pub(crate) node_handler: OnceLock<NodeHandler>,
 }
 
@@ -115,6 +121,9 @@ impl Broker {
             replicas: Replicas::new(host.clone(), settings.clone()),
             fetch_sessions: FetchSessions::default(),
             producer_ids: ProducerIds::default(),
+            groups: Shards::default(),
+            transactions: Shards::default(),
+            retried_markers: RetriedMarkers::default(),
             node_handler: OnceLock::new(),
             live_settings: Latest::new(settings.clone()),
             fixed_settings: settings,
@@ -125,6 +134,8 @@ impl Broker {
         host.spawn(Lane::Io, controller::recovery::run(broker.clone()));
         lifecycle::start(&broker);
         replica::start(&broker);
+        coordinator::start::<GroupShard>(&broker);
+        coordinator::start::<TransactionShard>(&broker);
         broker
     }
 

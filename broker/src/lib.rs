@@ -7,6 +7,8 @@
 mod api;
 mod broker;
 mod controller;
+mod coordinator;
+mod group;
 mod host;
 mod latest;
 mod lifecycle;
@@ -19,6 +21,7 @@ mod quorum;
 mod replica;
 mod reply;
 mod settings;
+mod transaction;
 
 pub use api::{Answer, Client, Hangup, Principal};
 pub use broker::{Broker, Environment, StartError};
@@ -29,3 +32,4 @@ pub use network::{Server, ServerOptions};
 pub use peer::{PeerError, Transport};
 pub use replica::ReplicaView;
 pub use reply::Reply;
+pub use transaction::Producer;

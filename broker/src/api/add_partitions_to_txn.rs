@@ -23,7 +23,10 @@ pub(super) async fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> A
         Some(_) => (is_internal(topic) && topic != OFFSETS_TOPIC).then_some(ErrorCode::TopicAuthorizationFailed),
     };
     let outcome = if partitions.iter().any(|partition| fault(partition).is_some()) {
-        Ok(partitions.iter().map(|partition| Err(fault(partition).unwrap_or(ErrorCode::OperationNotAttempted))).collect())
+        Ok(partitions
+            .iter()
+            .map(|partition| Err(fault(partition).unwrap_or(ErrorCode::OperationNotAttempted)))
+            .collect())
     } else {
         let producer = producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
         let id = &request.v3_and_below_transactional_id;
@@ -33,9 +36,13 @@ pub(super) async fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> A
     let mut next_code = codes(outcome);
     let results = topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|index| {
-            AddPartitionsToTxnPartitionResult::default().with_partition_index(*index).with_partition_error_code(next_code())
+            AddPartitionsToTxnPartitionResult::default()
+                .with_partition_index(*index)
+                .with_partition_error_code(next_code())
         });
-        AddPartitionsToTxnTopicResult::default().with_name(topic.name.clone()).with_results_by_partition(partitions.collect())
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(partitions.collect())
     });
     AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(results.collect())
 }

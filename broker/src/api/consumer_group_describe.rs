@@ -15,13 +15,13 @@ pub(super) async fn handle(call: &Call, request: ConsumerGroupDescribeRequest) -
     let mut response = ConsumerGroupDescribeResponse::default();
     let failed = |error: ErrorCode| DescribedGroup::default().with_error_code(error.code());
     for id in distinct(&request.group_ids) {
-        let described = match group::run(&call.broker, id, |shard, step| Ok(shard.describe_consumer(id, step.image))).await {
-            Ok(Ok(described)) => {
-                described.with_authorized_operations(operations(request.include_authorized_operations, GROUP_OPERATIONS))
-            }
-            Ok(Err(cause)) => failed(ErrorCode::GroupIdNotFound).with_error_message(Some(cause.into())),
-            Err(error) => failed(error),
-        };
+        let described =
+            match group::run(&call.broker, id, |shard, step| Ok(shard.describe_consumer(id, step.image))).await {
+                Ok(Ok(described)) => described
+                    .with_authorized_operations(operations(request.include_authorized_operations, GROUP_OPERATIONS)),
+                Ok(Err(cause)) => failed(ErrorCode::GroupIdNotFound).with_error_message(Some(cause.into())),
+                Err(error) => failed(error),
+            };
         response.groups.push(described.with_group_id(id.clone()));
     }
     response

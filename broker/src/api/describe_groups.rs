@@ -18,7 +18,9 @@ pub(super) async fn handle(call: &Call, request: DescribeGroupsRequest) -> Descr
         let mut described = match group::run(&call.broker, id, |shard, _| Ok(shard.describe_classic(id))).await {
             Ok(Ok(described)) => described,
             Ok(Err(_)) if call.version < 6 => dead(),
-            Ok(Err(cause)) => dead().with_error_code(ErrorCode::GroupIdNotFound.code()).with_error_message(Some(cause.into())),
+            Ok(Err(cause)) => {
+                dead().with_error_code(ErrorCode::GroupIdNotFound.code()).with_error_message(Some(cause.into()))
+            }
             Err(error) => DescribedGroup::default().with_error_code(error.code()),
         };
         let is_asked = request.include_authorized_operations && described.error_code == 0;

@@ -13,6 +13,8 @@ pub(super) async fn handle(call: &Call, request: EndTxnRequest) -> EndTxnRespons
     let producer = producer(request.producer_id, request.producer_epoch);
     match transaction::end(&call.broker, &request.transactional_id, producer, request.committed, version).await {
         Ok(next) => EndTxnResponse::default().with_producer_id(ProducerId(next.id.0)).with_producer_epoch(next.epoch.0),
-        Err(error) => EndTxnResponse::default().with_error_code(transaction::for_version(error, call.version >= 2).code()),
+        Err(error) => {
+            EndTxnResponse::default().with_error_code(transaction::for_version(error, call.version >= 2).code())
+        }
     }
 }

@@ -14,9 +14,12 @@ pub(super) async fn handle(call: &Call, request: LeaveGroupRequest) -> LeaveGrou
     let claim = |member_id, instance_id| Claim { member_id, instance_id, generation: -1 };
     let leavers: Vec<_> = match call.version {
         ..3 => vec![claim(request.member_id.as_str(), None)],
-        _ => request.members.iter().map(|leaver| claim(&leaver.member_id, leaver.group_instance_id.as_deref())).collect(),
+        _ => {
+            request.members.iter().map(|leaver| claim(&leaver.member_id, leaver.group_instance_id.as_deref())).collect()
+        }
     };
-    let left = group::run(&call.broker, &request.group_id, |shard, step| shard.leave(step, &request.group_id, &leavers));
+    let left =
+        group::run(&call.broker, &request.group_id, |shard, step| shard.leave(step, &request.group_id, &leavers));
     let response = LeaveGroupResponse::default();
     let mut next_code = match left.await {
         // A group that does not exist has none of these members.

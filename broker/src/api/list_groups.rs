@@ -16,6 +16,8 @@ pub(super) async fn handle(call: &Call, request: ListGroupsRequest) -> ListGroup
         filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
     };
     let mut groups = listed.unwrap_or_default();
-    groups.retain(|group| passes(&request.states_filter, &group.group_state) && passes(&request.types_filter, &group.group_type));
+    groups.retain(|group| {
+        passes(&request.states_filter, &group.group_state) && passes(&request.types_filter, &group.group_type)
+    });
     response.with_groups(groups)
 }

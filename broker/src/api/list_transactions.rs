@@ -25,7 +25,8 @@ pub(super) async fn handle(call: &Call, request: ListTransactionsRequest) -> Lis
         let wanted = shard.transactions().filter(|(id, transaction)| {
             (states.is_empty() || states.contains(transaction.state.name()))
                 && (producers.is_empty() || producers.contains(&transaction.producer.id.0))
-                && (request.duration_filter < 0 || now_ms.saturating_sub(transaction.started_ms) > request.duration_filter)
+                && (request.duration_filter < 0
+                    || now_ms.saturating_sub(transaction.started_ms) > request.duration_filter)
                 && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
         });
         let listed = wanted.map(|(id, transaction)| {
@@ -38,6 +39,8 @@ pub(super) async fn handle(call: &Call, request: ListTransactionsRequest) -> Lis
     let listed = coordinator::read_all(&call.broker, list).await;
     ListTransactionsResponse::default()
         .with_error_code(code_of(&listed))
-        .with_unknown_state_filters(states.iter().filter(|state| !State::is_name(state)).map(|state| text(state)).collect())
+        .with_unknown_state_filters(
+            states.iter().filter(|state| !State::is_name(state)).map(|state| text(state)).collect(),
+        )
         .with_transaction_states(listed.unwrap_or_default())
 }

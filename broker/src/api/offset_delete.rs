@@ -11,10 +11,11 @@ pub(super) async fn handle(call: &Call, request: OffsetDeleteRequest) -> OffsetD
     let partitions = (request.topics.iter())
         .flat_map(|topic| topic.partitions.iter().map(|partition| (topic.name.as_str(), partition.partition_index)));
     let (id, partitions): (_, Vec<_>) = (request.group_id.as_str(), partitions.collect());
-    let mut next_code = match group::run(&call.broker, id, |shard, step| shard.delete_offsets(step, id, &partitions)).await {
-        Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
-        outcome => codes(outcome),
-    };
+    let mut next_code =
+        match group::run(&call.broker, id, |shard, step| shard.delete_offsets(step, id, &partitions)).await {
+            Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
+            outcome => codes(outcome),
+        };
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let answer = OffsetDeleteResponsePartition::default().with_partition_index(partition.partition_index);

@@ -43,7 +43,9 @@ async fn fetch(call: &Call, group: &OffsetFetchRequestGroup, require_stable: boo
         fetched.iter().flatten().flat_map(|topic| &topic.partitions).all(|partition| partition.error_code == 0)
     };
     let wait = (Hold::Committed, MARKER_WAIT_MS);
-    shard.run_until(&call.broker, wait, |groups, step| groups.fetch(step.image, group, require_stable), is_stable).await?
+    shard
+        .run_until(&call.broker, wait, |groups, step| groups.fetch(step.image, group, require_stable), is_stable)
+        .await?
 }
 
 async fn handle_one_group(call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
@@ -54,7 +56,8 @@ async fn handle_one_group(call: &Call, request: OffsetFetchRequest) -> OffsetFet
         topics.collect()
     });
     let group = OffsetFetchRequestGroup::default().with_group_id(request.group_id).with_topics(topics);
-    let partition = |index| OffsetFetchResponsePartition::default().with_partition_index(index).with_committed_offset(-1);
+    let partition =
+        |index| OffsetFetchResponsePartition::default().with_partition_index(index).with_committed_offset(-1);
     let topic = |name, partitions| OffsetFetchResponseTopic::default().with_name(name).with_partitions(partitions);
     let topics = match fetch(call, &group, request.require_stable).await {
         Ok(fetched) => (fetched.into_iter())
@@ -71,7 +74,8 @@ async fn handle_one_group(call: &Call, request: OffsetFetchRequest) -> OffsetFet
         Err(error) if call.version >= 2 => return OffsetFetchResponse::default().with_error_code(error.code()),
         Err(error) => (group.topics.into_iter().flatten())
             .map(|asked| {
-                let failed = asked.partition_indexes.iter().map(|index| partition(*index).with_error_code(error.code()));
+                let failed =
+                    asked.partition_indexes.iter().map(|index| partition(*index).with_error_code(error.code()));
                 topic(asked.name, failed.collect())
             })
             .collect(),

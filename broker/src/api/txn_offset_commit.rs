@@ -64,7 +64,10 @@ async fn commit(call: &Call, request: &TxnOffsetCommitRequest) -> Result<Vec<Res
         }
         let enlisted = Enlisted { id: producer.id, epoch: producer.epoch, token };
         let kind = CommitKind::Transactional;
-        match shard.run_in_transaction(broker, enlisted, |groups, step| groups.commit(step, id, (claim, kind), &offsets)).await {
+        match shard
+            .run_in_transaction(broker, enlisted, |groups, step| groups.commit(step, id, (claim, kind), &offsets))
+            .await
+        {
             Err(ErrorCode::ConcurrentTransactions) => {}
             result => return result?,
         }

@@ -25,9 +25,13 @@ pub(super) async fn handle(call: &Call, request: WriteTxnMarkersRequest) -> Writ
             let mut partitions = Vec::new();
             for &index in &topic.partition_indexes {
                 let code = code_of(&abort(call, marker, &topic.name, index).await);
-                partitions.push(WritableTxnMarkerPartitionResult::default().with_partition_index(index).with_error_code(code));
+                partitions.push(
+                    WritableTxnMarkerPartitionResult::default().with_partition_index(index).with_error_code(code),
+                );
             }
-            result.topics.push(WritableTxnMarkerTopicResult::default().with_name(topic.name.clone()).with_partitions(partitions));
+            result.topics.push(
+                WritableTxnMarkerTopicResult::default().with_name(topic.name.clone()).with_partitions(partitions),
+            );
         }
         response.markers.push(result);
     }

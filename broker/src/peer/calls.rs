@@ -38,4 +38,11 @@ calls! {
     23 => crate::local::FindEpochEnd,
     24 => crate::local::MakeDurable,
     25 => crate::local::NodeMessage,
+    30 => crate::transaction::Enlist,
+    31 => crate::transaction::WriteMarkers,
+    32 => crate::transaction::InitJobProducer,
+    33 => crate::transaction::EndJobTransaction,
+    34 => crate::group::MirrorJobOffsets,
+    35 => crate::group::DeleteJobOffsets,
+    36 => crate::group::FetchOffsets,
 }

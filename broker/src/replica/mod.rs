@@ -14,6 +14,7 @@ mod reads;
 mod serving;
 mod state;
 mod throttle;
+mod verification;
 mod watch;
 mod writes;
 

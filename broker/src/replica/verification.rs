@@ -7,7 +7,11 @@ use super::partition::Partition;
 
 impl Partition {
     /// A token to take to the transaction's coordinator, unless the transaction is already open here.
-    pub fn token_unless_open(&self, id: ProducerId, epoch: ProducerEpoch) -> Result<Option<VerificationToken>, ErrorCode> {
+    pub fn token_unless_open(
+        &self,
+        id: ProducerId,
+        epoch: ProducerEpoch,
+    ) -> Result<Option<VerificationToken>, ErrorCode> {
         let mut inner = self.inner.lock();
         let log = &inner.replica()?.log;
         Ok((!log.has_open_transaction(id, epoch)).then(|| log.verification_token(id)))

@@ -13,6 +13,7 @@ use super::watch::Watch;
 use crate::Broker;
 use crate::controller::Refusal;
 use crate::lifecycle::Phase;
+use crate::transaction::verify_partition;
 
 /// The marker of a producer's last transaction may well arrive while its next one is being verified.
 const VERIFICATION_ATTEMPTS: usize = 3;
@@ -185,10 +186,9 @@ impl Broker {
         for attempt in 1.. {
             let token = partition.token_for(&batch)?;
             if token.is_some() && Rule::VerifyTransactions.holds() {
-                // VERIFY
-                // let (id, epoch) = (batch.header.producer_id, batch.header.producer_epoch);
-                // Box::pin(crate::transaction::verify_partition(self, transaction.id, id, epoch, &partition.topic, partition.id, transaction.joins_on_write)).await?;
-                return Err(ErrorCode::CoordinatorNotAvailable.into());
+                let (id, epoch) = (batch.header.producer_id, batch.header.producer_epoch);
+                let Transaction { id: name, joins_on_write } = transaction;
+                Box::pin(verify_partition(self, name, id, epoch, &partition.topic, partition.id, joins_on_write)).await?;
             }
             match partition.append(&batch, Origin::Client, None, token, Stage::Durable) {
                 Err(refusal) if refusal.code() == ErrorCode::InvalidTxnState && attempt < VERIFICATION_ATTEMPTS => {}

@@ -1,0 +1,55 @@
+//! Which topics a group's subscriptions name, and noticing when they change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use skidway_protocol::TopicId;
+
+use super::ConsumerGroup;
+use crate::coordinator::pattern::compile;
+use crate::metadata::{Image, is_internal};
+
+impl ConsumerGroup {
+    /// The existing topics of each member, in the order of `members`. No pattern matches an internal topic.
+    pub(super) fn resolve_topics(&self, image: &Image) -> Vec<BTreeSet<TopicId>> {
+        let mut matches = BTreeMap::<&str, Vec<TopicId>>::new();
+        let subscriptions = self.members.values().map(|member| &member.subscription);
+        let resolved = subscriptions.map(|subscription| {
+            let named = subscription.topics.iter().filter_map(|name| image.topic_ids.get(name));
+            let matched = subscription.regex.as_deref().map(|pattern| {
+                matches.entry(pattern).or_insert_with(|| {
+                    let Ok(regex) = compile(pattern) else { return Vec::new() };
+                    let topics = image.topic_ids.iter().filter(|(name, _)| !is_internal(name) && regex.is_match(name));
+                    topics.map(|(_, id)| *id).collect()
+                })
+            });
+            named.chain(matched.into_iter().flat_map(|ids| ids.iter())).copied().collect()
+        });
+        resolved.collect()
+    }
+
+    fn topic_ids(&self, image: &Image) -> BTreeSet<TopicId> {
+        self.resolve_topics(image).into_iter().flatten().collect()
+    }
+
+    pub fn subscribed_topics(&self, image: &Image) -> BTreeSet<Arc<str>> {
+        self.topic_ids(image).iter().map(|id| image.topics[id].name.clone()).collect()
+    }
+
+    pub fn topics_changed(&mut self) {
+        self.topics_hash.set(None);
+    }
+
+    /// Changes when a subscribed topic is created, deleted, re-created or grown.
+    pub(super) fn current_topics_hash(&self, image: &Image) -> i64 {
+        let hash = self.topics_hash.get().unwrap_or_else(|| {
+            let hash = self.topic_ids(image).iter().fold(0, |hash, id| {
+                let partitions = image.topics[id].partitions.len() as u32;
+                crc32c::crc32c_append(crc32c::crc32c_append(hash, id.0.as_bytes()), &partitions.to_be_bytes())
+            });
+            hash.into()
+        });
+        self.topics_hash.set(Some(hash));
+        hash
+    }
+}
