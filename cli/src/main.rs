@@ -4,8 +4,10 @@
 
 mod client;
 mod cluster;
+mod demo;
 mod envelope;
 mod group;
+mod job;
 mod log;
 mod options;
 mod output;
@@ -30,12 +32,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a windowed job run on a throwaway node
+    Demo(demo::Args),
     /// Run a node
     Serve(serve::Args),
     /// Create, inspect, change, write and read topics
     Topic(topic::Args),
     /// Inspect, move and delete consumer groups
     Group(group::Args),
+    /// Submit, inspect, stop, resume and delete jobs
+    Job(job::Args),
     /// Check, configure and rearrange the cluster
     Cluster(cluster::Args),
     /// Inspect and abort transactions
@@ -51,9 +57,11 @@ struct Misuse(String);
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Topic(args) => topic::run(args),
         Command::Group(args) => group::run(args),
+        Command::Job(args) => job::run(args),
         Command::Cluster(args) => cluster::run(args),
         Command::Txn(args) => txn::run(args),
         Command::Log(args) => log::run(args),

@@ -10,6 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::http;
+use crate::job::{Jobs, Supervisor};
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeOptions {
@@ -33,6 +34,8 @@ pub enum NodeError {
 ///
 /// Its methods block, so neither they nor the drop may be called from an async task.
 pub struct Node {
+    /// Declared first because it must be dropped first: jobs use the server's threads.
+    supervisor: Supervisor,
     server: Server,
     http_address: Address,
 }
@@ -44,8 +47,9 @@ impl Node {
         let http_address = settings.http_advertised_on(port);
         let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !options.no_jobs };
         let server = Server::start(settings, options)?;
-        server.runtime().spawn(http::serve(listener, server.broker().clone()));
-        Ok(Self { server, http_address })
+        let jobs = Jobs::new(server.broker().clone());
+        server.runtime().spawn(http::serve(listener, http_address.host.clone(), jobs.clone()));
+        Ok(Self { supervisor: Supervisor::start(jobs, server.runtime()), server, http_address })
     }
 
     /// Returns once clients can be served, which in a cluster takes a majority of the voters.
@@ -63,8 +67,9 @@ impl Node {
         &self.http_address
     }
 
-    /// Hands this node's work to others, and closes its logs with everything on disk.
+    /// Commits what its jobs have done, hands its work to others, and closes its logs with everything on disk.
     pub fn stop(self) -> Result<(), NodeError> {
+        self.supervisor.stop();
         self.server.stop().map_err(NodeError::Stop)
     }
 

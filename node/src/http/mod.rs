@@ -1,24 +1,45 @@
-//! The HTTP API.
+//! The HTTP API: `/health`, and jobs under `/api/v1`. Every error is `{"error": "the cause"}`.
+
+mod jobs;
+mod origin;
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
-use skidway_broker::Broker;
 
-pub(crate) async fn serve(listener: std::net::TcpListener, broker: Arc<Broker>) {
-    let routes = Router::new().route("/health", get(health)).with_state(broker);
+use crate::job::Jobs;
+
+struct ApiError(StatusCode, String);
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+/// `own_host` is the name under which the node advertises the API.
+pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, jobs: Arc<Jobs>) {
+    let routes = Router::new()
+        .route("/health", get(health))
+        .nest("/api/v1", jobs::routes())
+        .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
+        .method_not_allowed_fallback(async || {
+            ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
+        })
+        .layer(middleware::from_fn_with_state(Arc::from(own_host), origin::refuse_foreign_writes))
+        .with_state(jobs);
     let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
     if let Err(error) = serving.await {
         tracing::error!("the HTTP API has stopped: {error}");
     }
 }
 
-async fn health(State(broker): State<Arc<Broker>>) -> (StatusCode, Json<Value>) {
-    let ready = broker.is_ready();
-    let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(json!({ "node": broker.node_id(), "ready": ready })))
+async fn health(State(jobs): State<Arc<Jobs>>) -> Result<Json<Value>, ApiError> {
+    jobs.check_ready()?;
+    Ok(Json(json!({ "node": jobs.broker.node_id(), "ready": true })))
 }

@@ -1,0 +1,150 @@
+//! The HTTP API of whichever node answers, found through the brokers.
+//!
+//! A request that may have arrived is repeated only if that is harmless.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use skidway_node::{JobView, Submission, Submitted};
+use ureq::http::{Response, StatusCode};
+use ureq::{Agent, Body};
+
+use crate::client::Client;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// A node that is slower than this over a question is passed over, and the question is asked again.
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const FIRST_POLL_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(100);
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+pub struct Api {
+    client: Client,
+    agent: Agent,
+    /// `None` after a failure, until the brokers have been asked again.
+    jobs_url: Option<String>,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[error("{error}")]
+struct Refused {
+    #[serde(skip)]
+    status: StatusCode,
+    error: String,
+}
+
+impl Api {
+    /// `timeout` is how long a request is retried.
+    pub fn new(mut client: Client, timeout: Duration) -> Result<Self> {
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let agent = config.timeout_global(Some(REQUEST_TIMEOUT)).build().into();
+        Ok(Self { jobs_url: Some(jobs_url(&mut client)?), client, agent, timeout })
+    }
+
+    pub fn list(&mut self) -> Result<Vec<JobView>> {
+        self.ask("")
+    }
+
+    pub fn describe(&mut self, name: &str) -> Result<JobView> {
+        self.ask(&path(name))
+    }
+
+    pub fn submit(&mut self, submission: &Submission) -> Result<Submitted> {
+        // Waits for a node that is ready, since the submission itself is sent only once.
+        self.list()?;
+        self.once(|agent, url| agent.post(url).send_json(submission))
+    }
+
+    /// `verb` is `stop` or `resume`, with any query.
+    pub fn order(&mut self, name: &str, verb: &str) -> Result<JobView> {
+        self.retry(|agent, url| agent.post(format!("{url}{}/{verb}", path(name))).send_empty())
+    }
+
+    pub fn delete(&mut self, name: &str) -> Result<JobView> {
+        self.retry(|agent, url| agent.delete(format!("{url}{}", path(name))).call())
+    }
+
+    /// Watches a job until `done` holds or `patience` runs out, and gives the last view. `None` if it was deleted.
+    pub fn watch(
+        &mut self,
+        mut job: JobView,
+        patience: Duration,
+        done: fn(&JobView) -> bool,
+    ) -> Result<Option<JobView>> {
+        let (start, mut pause) = (Instant::now(), FIRST_POLL_PAUSE);
+        while !done(&job) && start.elapsed() < patience {
+            thread::sleep(pause);
+            pause = LONGEST_POLL_PAUSE.min(pause * 3 / 2);
+            job = match self.describe(&job.name) {
+                Ok(now) if now.id == job.id => now,
+                Err(error) if status_of(&error) != Some(StatusCode::NOT_FOUND) => return Err(error),
+                _ => return Ok(None),
+            };
+        }
+        Ok(Some(job))
+    }
+
+    fn ask<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
+        self.retry(|agent, url| {
+            agent.get(format!("{url}{path}")).config().timeout_global(Some(QUESTION_TIMEOUT)).build().call()
+        })
+    }
+
+    fn retry<T: DeserializeOwned>(
+        &mut self,
+        send: impl Fn(&Agent, &str) -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<T> {
+        let start = Instant::now();
+        loop {
+            match self.once(&send) {
+                Err(error) if status_of(&error).is_none_or(|status| status == StatusCode::SERVICE_UNAVAILABLE) => {
+                    if start.elapsed() >= self.timeout {
+                        return Err(error.context(format!("gave up after {:?}", self.timeout)));
+                    }
+                    self.jobs_url = None;
+                    thread::sleep(RETRY_PAUSE);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn once<T: DeserializeOwned>(
+        &mut self,
+        send: impl Fn(&Agent, &str) -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<T> {
+        let url = match &self.jobs_url {
+            Some(url) => url,
+            None => {
+                // A request shows whether the broker that answered last is still there.
+                self.client
+                    .call(&skidway_protocol::messages::MetadataRequest::default().with_topics(Some(Vec::new())))?;
+                self.jobs_url.insert(jobs_url(&mut self.client)?)
+            }
+        };
+        let mut response = send(&self.agent, url).with_context(|| format!("cannot reach {url}"))?;
+        let (status, body) = (response.status(), response.body_mut().with_config().limit(MAX_ANSWER_BYTES));
+        let unreadable = || format!("cannot read the answer ({status}) of {url}");
+        if status.is_success() {
+            return body.read_json().with_context(unreadable);
+        }
+        Err(anyhow!(Refused { status, ..body.read_json().with_context(unreadable)? }))
+    }
+}
+
+fn jobs_url(client: &mut Client) -> Result<String> {
+    Ok(format!("http://{}/api/v1/jobs", client.http_address()?))
+}
+
+fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+    error.downcast_ref::<Refused>().map(|refused| refused.status)
+}
+
+fn path(name: &str) -> String {
+    format!("/{}", percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC))
+}

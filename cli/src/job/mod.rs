@@ -1,0 +1,135 @@
+//! `skidway job`. Each order returns once the job has carried it out.
+
+mod api;
+mod show;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+pub use api::Api;
+use skidway_node::{JobState, JobView, Submission, Submitted};
+
+use crate::options::ClientOptions;
+use crate::output::{Format, note};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Check a Flink SQL file and run it on the cluster
+    Submit(SubmitArgs),
+    /// List jobs
+    List,
+    /// Show a job's state and counters
+    Describe { name: String },
+    /// Commit what a job has done and stop it, keeping its state
+    Stop { name: String },
+    /// Run a stopped or failed job again from its last commit
+    Resume {
+        name: String,
+        /// Go on from what is there, if input was deleted before the job read it
+        #[arg(long)]
+        skip_lost: bool,
+    },
+    /// Delete a job and its state, keeping its output
+    Delete { name: String },
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  skidway job submit examples/page-views.sql --parallelism 4")]
+struct SubmitArgs {
+    #[arg(value_name = "FILE.sql")]
+    file: PathBuf,
+    /// The job's name [default: pipeline.name, or else the file's]
+    #[arg(long)]
+    name: Option<String>,
+    /// How many tasks run each operator [default: parallelism.default, or else 1]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    parallelism: Option<u16>,
+    /// Return only when the job has finished, or failed
+    #[arg(long)]
+    wait: bool,
+}
+
+pub fn run(Args { verb, options }: Args) -> Result<()> {
+    let connect = || Api::new(options.connect()?, options.timeout);
+    let format = options.format;
+    match verb {
+        Verb::Submit(args) => {
+            let submission = read(&args)?;
+            submit(&mut connect()?, &submission, &args, format)
+        }
+        Verb::List => format.print(&connect()?.list()?, |jobs| show::list(jobs)),
+        Verb::Describe { name } => format.print(&connect()?.describe(&name)?, show::describe),
+        Verb::Stop { name } => {
+            let mut api = connect()?;
+            let job = api.order(&name, "stop")?;
+            let job = api.watch(job, api.timeout, |job| job.pending.is_none())?.with_context(|| deleted(&name))?;
+            if job.pending.is_some() {
+                bail!("job {name:?} has not stopped yet, but will{}", show::cause(&job));
+            }
+            format.print(&job, show::summary)
+        }
+        Verb::Resume { name, skip_lost } => {
+            let mut api = connect()?;
+            let job = api.order(&name, &format!("resume?skip_lost={skip_lost}"))?;
+            format.print(&await_start(&mut api, job)?, show::summary)
+        }
+        Verb::Delete { name } => {
+            let mut api = connect()?;
+            let job = api.delete(&name)?;
+            if let Some(job) = api.watch(job, api.timeout, |_| false)? {
+                bail!("job {name:?} has not been deleted yet, but will be{}", show::cause(&job));
+            }
+            format.print(&serde_json::json!({ "name": name, "deleted": true }), |_| format!("Deleted job {name}."))
+        }
+    }
+}
+
+fn read(args: &SubmitArgs) -> Result<Submission> {
+    let sql = std::fs::read_to_string(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
+    let default_name = args.file.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+    Ok(Submission { sql, name: args.name.clone(), default_name, parallelism: args.parallelism })
+}
+
+fn submit(api: &mut Api, submission: &Submission, args: &SubmitArgs, format: Format) -> Result<()> {
+    let Submitted { job, notices } =
+        api.submit(submission).with_context(|| format!("cannot submit {}", args.file.display()))?;
+    notices.iter().for_each(|notice| note(format_args!("notice: {notice}")));
+    if !args.wait {
+        return format.print(&await_start(api, job)?, show::summary);
+    }
+    let name = job.name.clone();
+    let has_ended = |job: &JobView| !matches!(job.state, JobState::Running | JobState::Restarting);
+    let job = api.watch(job, Duration::MAX, has_ended)?.with_context(|| deleted(&name))?;
+    match job.state {
+        JobState::Finished => format.print(&job, show::summary),
+        JobState::Failed => bail!("job {name:?} failed{}", show::cause(&job)),
+        _ => bail!("job {name:?} was stopped before it finished"),
+    }
+}
+
+/// Succeeds if the job's tasks have run, even if it has failed since: which of those is seen first is chance.
+pub fn await_start(api: &mut Api, job: JobView) -> Result<JobView> {
+    let name = job.name.clone();
+    let job = api.watch(job, api.timeout, |job| job.started || job.state != JobState::Restarting)?;
+    let job = job.with_context(|| deleted(&name))?;
+    match job.state {
+        JobState::Failed if !job.started => bail!("job {name:?} failed{}", show::cause(&job)),
+        JobState::Restarting if !job.started => {
+            bail!("job {name:?} is not running yet, and keeps trying{}", show::cause(&job))
+        }
+        _ => Ok(job),
+    }
+}
+
+fn deleted(name: &str) -> String {
+    format!("job {name:?} was deleted meanwhile")
+}

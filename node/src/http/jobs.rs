@@ -1,0 +1,87 @@
+//! The job routes. An order is answered once the cluster has recorded it; `GET` shows it being carried out.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::Deserialize;
+
+use super::ApiError;
+use crate::job::{JobError, Jobs};
+use crate::{JobView, Submission, Submitted};
+
+type Name = Result<Path<String>, PathRejection>;
+type Accepted = Result<(StatusCode, Json<JobView>), ApiError>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResumeOptions {
+    #[serde(default)]
+    skip_lost: bool,
+}
+
+pub(super) fn routes() -> Router<Arc<Jobs>> {
+    Router::new()
+        .route("/jobs", get(list).post(submit))
+        .route("/jobs/{name}", get(describe).delete(delete))
+        .route("/jobs/{name}/stop", post(stop))
+        .route("/jobs/{name}/resume", post(resume))
+}
+
+async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<Vec<JobView>>, ApiError> {
+    Ok(Json(jobs.list().await?))
+}
+
+async fn describe(State(jobs): State<Arc<Jobs>>, name: Name) -> Result<Json<JobView>, ApiError> {
+    Ok(Json(jobs.describe(&name?).await?))
+}
+
+async fn submit(
+    State(jobs): State<Arc<Jobs>>,
+    submission: Result<Json<Submission>, JsonRejection>,
+) -> Result<(StatusCode, Json<Submitted>), ApiError> {
+    Ok((StatusCode::CREATED, Json(jobs.submit(submission?.0).await?)))
+}
+
+async fn stop(State(jobs): State<Arc<Jobs>>, name: Name) -> Accepted {
+    Ok((StatusCode::ACCEPTED, Json(jobs.stop(&name?).await?)))
+}
+
+async fn resume(
+    State(jobs): State<Arc<Jobs>>,
+    name: Name,
+    options: Result<Query<ResumeOptions>, QueryRejection>,
+) -> Accepted {
+    Ok((StatusCode::ACCEPTED, Json(jobs.resume(&name?, options?.skip_lost).await?)))
+}
+
+async fn delete(State(jobs): State<Arc<Jobs>>, name: Name) -> Accepted {
+    Ok((StatusCode::ACCEPTED, Json(jobs.delete(&name?).await?)))
+}
+
+impl From<JobError> for ApiError {
+    fn from(error: JobError) -> Self {
+        let status = match error {
+            JobError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            JobError::NotFound(_) => StatusCode::NOT_FOUND,
+            JobError::Conflict(_) => StatusCode::CONFLICT,
+            JobError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+macro_rules! rejections {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for ApiError {
+            fn from(rejection: $rejection) -> Self {
+                Self(rejection.status(), rejection.body_text())
+            }
+        }
+    )*};
+}
+
+rejections!(JsonRejection, PathRejection, QueryRejection);

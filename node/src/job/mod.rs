@@ -1,0 +1,100 @@
+//! Jobs on a cluster: their records, the orders that change those, and running the ones placed here.
+
+mod log;
+mod orders;
+mod placement;
+mod record;
+mod status;
+mod submit;
+mod supervisor;
+mod view;
+
+use std::sync::Arc;
+
+use skidway_broker::metadata::Job;
+use skidway_broker::{Broker, Refusal};
+use skidway_plan::JobPlan;
+use skidway_protocol::ErrorCode;
+
+use self::record::JobRecord;
+use self::status::Controls;
+pub(crate) use self::supervisor::Supervisor;
+pub use self::view::{JobState, JobView, Pending, Submission, Submitted};
+
+const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
+
+pub(crate) struct Jobs {
+    pub broker: Arc<Broker>,
+    controls: Controls,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum JobError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("there is no job named {0:?}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// Asking again may help.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<Refusal> for JobError {
+    fn from(refusal: Refusal) -> Self {
+        if refusal.code().is_retriable() { Self::Unavailable(refusal.message) } else { Self::Invalid(refusal.message) }
+    }
+}
+
+impl Jobs {
+    pub fn new(broker: Arc<Broker>) -> Arc<Self> {
+        let controls = Controls::answering_for(&broker);
+        Arc::new(Self { broker, controls })
+    }
+
+    /// Until a node is ready, its metadata may lack jobs that exist.
+    pub fn check_ready(&self) -> Result<(), JobError> {
+        let not_ready = || JobError::Unavailable(format!("node {} is not serving clients", self.broker.node_id()));
+        self.broker.is_ready().then_some(()).ok_or_else(not_ready)
+    }
+
+    /// Waits until this node's metadata has every change that was committed before the call.
+    async fn catch_up(&self) -> Result<(), JobError> {
+        self.check_ready()?;
+        self.broker.current_image(CATCH_UP_TIMEOUT_MS).await?;
+        Ok(())
+    }
+
+    fn find(&self, name: &str) -> Result<(Arc<Job>, JobRecord), JobError> {
+        let job = self.broker.image().jobs.get(name).cloned().ok_or_else(|| JobError::NotFound(name.into()))?;
+        let record = JobRecord::of(&job)?;
+        Ok((job, record))
+    }
+
+    /// Changes a job's record, starting over from the newer one if someone else changed it first.
+    async fn update(
+        &self,
+        name: &str,
+        mut change: impl FnMut(&Job, &mut JobRecord) -> Result<(), JobError>,
+    ) -> Result<(Arc<Job>, JobRecord), JobError> {
+        loop {
+            let (job, old) = self.find(name)?;
+            let mut record = old.clone();
+            change(&job, &mut record)?;
+            if record == old {
+                return Ok((job, record));
+            }
+            match self.broker.put_job(name, Some(job.version), record.encode(), record.stage.needs_node()).await {
+                Err(refusal) if refusal.code() == ErrorCode::InvalidUpdateVersion => self.catch_up().await?,
+                written => return Ok((written?, record)),
+            }
+        }
+    }
+}
+
+async fn compile(sql: String) -> Result<JobPlan, JobError> {
+    let compiled = tokio::task::spawn_blocking(move || skidway_sql::compile(&sql)).await;
+    let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the job: {error}")))?;
+    compiled.map_err(|error| JobError::Invalid(error.to_string()))
+}

@@ -1,0 +1,261 @@
+//! One generation of one job on this node: carrying out what its record says, until the generation ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use skidway_broker::metadata::{Image, Job};
+use skidway_broker::{Broker, Refusal};
+use skidway_plan::JobPlan;
+use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Topic};
+use tokio::sync::{Notify, oneshot, watch};
+
+use super::log::{BrokerLog, fence};
+use super::record::{ChangelogRecord, JobRecord, Stage};
+use super::{JobError, Jobs, compile};
+
+const MAX_CAUSE_BYTES: usize = 4096;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// Each partition that an epoch writes costs it several flushes.
+const MAX_CHANGELOG_PARTITIONS: u16 = 8;
+const MAX_CHANGELOG_BATCH_BYTES: usize = 32 << 20;
+/// Small, because the active segment is never compacted and every restore reads all of it.
+const CHANGELOG_SEGMENT_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Shutdown {
+    No,
+    Gently,
+    Now,
+}
+
+/// A job that has no node, as when none runs jobs, is still stopped or deleted: by the first live node.
+pub(super) fn is_responsible(broker: &Broker, image: &Image, job: &Job) -> bool {
+    let first_live = || image.live_brokers().map(|(node, _)| node).next();
+    job.runnable && job.node.or_else(first_live) == Some(broker.node_id())
+}
+
+pub(super) struct Placement {
+    jobs: Arc<Jobs>,
+    name: Arc<str>,
+    generation: u64,
+    shutdown: watch::Receiver<Shutdown>,
+}
+
+impl Placement {
+    pub fn new(jobs: Arc<Jobs>, job: &Job, shutdown: watch::Receiver<Shutdown>) -> Self {
+        Self { jobs, name: job.name.clone(), generation: job.generation, shutdown }
+    }
+
+    pub async fn keep(self) {
+        while *self.shutdown.borrow() == Shutdown::No {
+            let image = self.jobs.broker.image();
+            let Some(job) = self.own_job(&image) else { break };
+            let outcome = match JobRecord::of(job) {
+                Ok(record) if is_responsible(&self.jobs.broker, &image, job) => self.step(job, record).await,
+                Ok(_) => Ok(()),
+                Err(error) => {
+                    tracing::error!("{error}");
+                    Ok(())
+                }
+            };
+            let next = async {
+                match outcome {
+                    Ok(()) => drop(self.jobs.broker.wait_for_image(|newer| newer.index > image.index).await),
+                    Err(error) => {
+                        tracing::warn!(job = &*self.name, "trying again: {error}");
+                        tokio::time::sleep(RETRY_PAUSE).await;
+                    }
+                }
+            };
+            self.until(Shutdown::Gently, next).await;
+        }
+        self.jobs.controls.set(self.generation, None);
+    }
+
+    /// Does what the record asks. Success means that nothing more is to be done until the metadata changes.
+    async fn step(&self, job: &Job, record: JobRecord) -> Result<(), JobError> {
+        let (outcome, status) = match (&record.stage, record.changelog) {
+            (Stage::Stopped | Stage::Finished | Stage::Failed { .. }, _) => return Ok(()),
+            (Stage::Active { .. }, _) if job.node.is_none() => return Ok(()),
+            (Stage::Deleting, _) => {
+                return self.until(Shutdown::Gently, self.delete(job, &record)).await.unwrap_or(Ok(()));
+            }
+            (Stage::Stopping, None) => (Outcome::Stopped, Status::default()),
+            (Stage::Stopping, Some(changelog)) => self.run(&record, changelog, None).await?,
+            (Stage::Active { .. }, None) => match self.until(Shutdown::Gently, self.create_changelog(&record)).await {
+                Some(Err(JobError::Invalid(cause))) => (Outcome::Failed(cause), Status::default()),
+                created => return created.unwrap_or(Ok(())),
+            },
+            (Stage::Active { .. }, Some(changelog)) => match compile(record.sql.clone()).await {
+                Err(JobError::Invalid(cause)) => match self.run(&record, changelog, None).await? {
+                    (Outcome::Stopped, status) => (Outcome::Failed(cause), status),
+                    other => other,
+                },
+                plan => self.run(&record, changelog, Some(plan?)).await?,
+            },
+        };
+        let recorded = self.update(|record| {
+            record.stage = match (&outcome, &record.stage) {
+                (Outcome::Abandoned, _) | (_, Stage::Deleting) | (Outcome::Stopped, Stage::Active { .. }) => return,
+                (Outcome::Stopped, _) => Stage::Stopped,
+                (Outcome::Finished, _) => Stage::Finished,
+                (Outcome::Failed(cause), _) => Stage::Failed { cause: shortened(cause), started: status.has_run },
+            };
+            record.progress = status.progress.unwrap_or(record.progress);
+        });
+        self.until(Shutdown::Now, recorded).await.unwrap_or(Ok(()))
+    }
+
+    /// Runs the job on a thread until it ends. Without a plan it only settles the job's transaction, and stops.
+    async fn run(
+        &self,
+        record: &JobRecord,
+        changelog: ChangelogRecord,
+        plan: Option<JobPlan>,
+    ) -> Result<(Outcome, Status), JobError> {
+        let phase_changed = Arc::new(Notify::new());
+        let theirs = phase_changed.clone();
+        let control = Arc::new(Control::new(move || theirs.notify_one()));
+        if plan.is_none() {
+            control.stop();
+        }
+        let (cancel, cancelled) = watch::channel(());
+        let log = Arc::new(BrokerLog::new(&self.jobs.broker, &self.name, record, self.generation, cancelled));
+        let (job, theirs) = (self.runtime_job(record, changelog, plan.unwrap_or_default()), control.clone());
+        let (sender, mut ended) = oneshot::channel();
+        let run = move || {
+            let outcome = job.run(&(log as Arc<dyn Log>), &theirs);
+            sender.send(outcome).is_ok()
+        };
+        let thread = std::thread::Builder::new().name("job".into()).spawn(run);
+        thread.map_err(|error| JobError::Unavailable(format!("cannot start a thread for the job: {error}")))?;
+        self.jobs.controls.set(self.generation, Some(control.clone()));
+
+        let outcome = tokio::select! {
+            outcome = &mut ended => outcome,
+            _ = self.until(Shutdown::Now, self.steer(&control, &phase_changed)) => {
+                control.abandon();
+                drop(cancel);
+                ended.await
+            }
+        };
+        let outcome = outcome.unwrap_or_else(|_| Outcome::Failed("the job's thread panicked".into()));
+        match &outcome {
+            Outcome::Failed(cause) => tracing::warn!(job = &*self.name, cause, "the job has failed"),
+            _ => tracing::info!(job = &*self.name, ?outcome, "the job's run on this node is over"),
+        }
+        Ok((outcome, control.status()))
+    }
+
+    /// Passes orders on to a run. Returns once the run is no longer this node's to finish.
+    async fn steer(&self, control: &Control, phase_changed: &Notify) {
+        let (broker, mut shutdown) = (&self.jobs.broker, self.shutdown.clone());
+        loop {
+            let image = broker.image();
+            let Some(job) = self.own_job(&image).filter(|job| is_responsible(broker, &image, job)) else { return };
+            match JobRecord::of(job).map(|record| record.stage) {
+                Ok(Stage::Active { skip_lost: true }) if control.status().has_run => {
+                    let spent = self.update(|record| {
+                        if let Stage::Active { skip_lost } = &mut record.stage {
+                            *skip_lost = false;
+                        }
+                    });
+                    if spent.await.is_err() {
+                        tokio::time::sleep(RETRY_PAUSE).await;
+                        continue;
+                    }
+                }
+                Ok(Stage::Active { .. }) if *shutdown.borrow_and_update() == Shutdown::No => {}
+                Ok(Stage::Active { .. } | Stage::Stopping) => control.stop(),
+                _ => return,
+            }
+            tokio::select! {
+                _ = broker.wait_for_image(|newer| newer.index > image.index) => {}
+                _ = shutdown.changed() => {}
+                () = phase_changed.notified() => {}
+            }
+        }
+    }
+
+    fn runtime_job(&self, record: &JobRecord, changelog: ChangelogRecord, plan: JobPlan) -> skidway_processor::Job {
+        let settings = self.jobs.broker.settings();
+        let limits = Limits {
+            epoch_bytes: settings.job_epoch_max_bytes as usize,
+            min_epoch: Duration::from_millis(settings.job_epoch_min_ms as u64),
+            max_epoch: Duration::from_millis(settings.job_epoch_max_ms as u64),
+            firings_per_epoch: settings.job_epoch_max_firings as usize,
+        };
+        let topic =
+            Topic { id: changelog.topic, partitions: changelog.partitions, max_batch_bytes: MAX_CHANGELOG_BATCH_BYTES };
+        skidway_processor::Job {
+            name: self.name.to_string(),
+            plan,
+            parallelism: record.parallelism,
+            changelog: Changelog { topic, key_groups: record.key_groups },
+            skip_lost: record.stage == Stage::Active { skip_lost: true },
+            limits,
+        }
+    }
+
+    async fn create_changelog(&self, record: &JobRecord) -> Result<(), JobError> {
+        let configs = [
+            ("cleanup.policy", "compact".to_owned()),
+            ("compression.type", "producer".to_owned()),
+            ("unclean.leader.election.enable", "false".to_owned()),
+            ("max.message.bytes", MAX_CHANGELOG_BATCH_BYTES.to_string()),
+            ("segment.bytes", CHANGELOG_SEGMENT_BYTES.to_string()),
+        ];
+        let partitions = i32::from(record.parallelism.min(MAX_CHANGELOG_PARTITIONS));
+        let configs = configs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let topic = self.jobs.broker.ensure_topic(&record.changelog_name(), Some(partitions), configs).await?.id;
+        self.update(|record| record.changelog = record.changelog.or(Some(ChangelogRecord { topic, partitions }))).await
+    }
+
+    /// The record goes last, so that a crash at any step leaves it for the next node to finish.
+    async fn delete(&self, job: &Job, record: &JobRecord) -> Result<(), JobError> {
+        let broker = &self.jobs.broker;
+        if record.changelog.is_some() {
+            fence(broker, &record.transactional_id(), self.generation).await.map_err(Refusal::from)?;
+            broker.delete_job_offsets(&self.name).await.map_err(Refusal::from)?;
+        }
+        if let Some(changelog) = broker.image().topic(&record.changelog_name()) {
+            broker.delete_topic(changelog.id).await?;
+        }
+        broker.delete_job(&self.name, job.version).await?;
+        tracing::info!(job = &*self.name, "deleted the job");
+        Ok(())
+    }
+
+    /// Changes the job's record, unless this generation is over.
+    async fn update(&self, change: impl Fn(&mut JobRecord)) -> Result<(), JobError> {
+        let change = |job: &Job, record: &mut JobRecord| {
+            if job.generation == self.generation {
+                change(record);
+            }
+            Ok(())
+        };
+        match self.jobs.update(&self.name, change).await {
+            Ok(_) | Err(JobError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn own_job<'a>(&self, image: &'a Image) -> Option<&'a Arc<Job>> {
+        image.jobs.get(&self.name).filter(|job| job.generation == self.generation)
+    }
+
+    /// Gives `work` up, with `None`, when the node's shutdown gets this far.
+    async fn until<T>(&self, reached: Shutdown, work: impl Future<Output = T>) -> Option<T> {
+        let mut shutdown = self.shutdown.clone();
+        tokio::select! {
+            done = work => Some(done),
+            _ = shutdown.wait_for(|now| *now >= reached) => None,
+        }
+    }
+}
+
+/// A cause can quote a record, and the metadata must stay small.
+fn shortened(cause: &str) -> String {
+    let kept = cause.floor_char_boundary(MAX_CAUSE_BYTES);
+    format!("{}{}", &cause[..kept], if kept < cause.len() { "..." } else { "" })
+}

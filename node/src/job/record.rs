@@ -1,0 +1,77 @@
+//! What the cluster's metadata holds for a job. It changes only when someone gives an order or a run ends.
+//!
+//! Any node may write an order. Only the node that is responsible for the job writes how it was carried out.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use skidway_broker::metadata::{INTERNAL_PREFIX, Job};
+use skidway_processor::Progress;
+use skidway_protocol::TopicId;
+use uuid::Uuid;
+
+use super::JobError;
+
+/// The payload is this byte and then JSON.
+const VERSION: u8 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct JobRecord {
+    pub id: Uuid,
+    pub sql: String,
+    pub parallelism: u16,
+    pub key_groups: u16,
+    pub sources: Vec<String>,
+    pub sinks: Vec<String>,
+    /// Set before the job first runs. A changelog that is then missing is never made anew.
+    pub changelog: Option<ChangelogRecord>,
+    pub stage: Stage,
+    /// As of the end of the last run. The changelog is the truth.
+    pub progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct ChangelogRecord {
+    pub topic: TopicId,
+    pub partitions: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    Active { skip_lost: bool },
+    Stopping,
+    Deleting,
+    Stopped,
+    Finished,
+    Failed { cause: String, started: bool },
+}
+
+impl Stage {
+    /// Whether some node has work to do for the job.
+    pub fn needs_node(&self) -> bool {
+        matches!(self, Self::Active { .. } | Self::Stopping | Self::Deleting)
+    }
+}
+
+impl JobRecord {
+    pub fn of(job: &Job) -> Result<Self, JobError> {
+        let unreadable = |cause: String| JobError::Conflict(format!("job {:?} cannot be read: {cause}", job.name));
+        match job.payload.split_first() {
+            Some((&VERSION, json)) => serde_json::from_slice(json).map_err(|error| unreadable(error.to_string())),
+            _ => Err(unreadable("a newer Skidway wrote it".into())),
+        }
+    }
+
+    pub fn encode(&self) -> Bytes {
+        let mut payload = vec![VERSION];
+        serde_json::to_writer(&mut payload, self).expect("plain data always serializes");
+        payload.into()
+    }
+
+    pub fn changelog_name(&self) -> String {
+        format!("{INTERNAL_PREFIX}-job-{}", self.id)
+    }
+
+    pub fn transactional_id(&self) -> String {
+        format!("skidway-job-{}", self.id)
+    }
+}

@@ -1,0 +1,132 @@
+//! What a job is doing now: its record, joined with what the node that runs it says.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use skidway_broker::Broker;
+use skidway_broker::metadata::Job;
+use skidway_processor::{Control, Phase, Status};
+use tokio::time::timeout;
+
+use super::record::{JobRecord, Stage};
+use super::{JobError, JobState, JobView, Jobs, Pending};
+
+const ASK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The runs on this node, by generation, which no two placements of any jobs share.
+#[derive(Clone, Default)]
+pub(super) struct Controls(Arc<Mutex<BTreeMap<u64, Arc<Control>>>>);
+
+/// Between nodes, as JSON. New variants go at the end.
+#[derive(Serialize, Deserialize)]
+enum Question {
+    Status { generation: u64 },
+}
+
+impl Controls {
+    /// Controls whose status other nodes can ask `broker` for.
+    pub fn answering_for(broker: &Broker) -> Self {
+        let controls = Self::default();
+        let theirs = controls.clone();
+        broker.set_node_handler(Box::new(move |question| {
+            let answer = serde_json::from_slice(&question)
+                .ok()
+                .and_then(|Question::Status { generation }| theirs.status(generation));
+            Box::pin(std::future::ready(serde_json::to_vec(&answer).expect("plain data always serializes").into()))
+        }));
+        controls
+    }
+
+    pub fn set(&self, generation: u64, control: Option<Arc<Control>>) {
+        match control {
+            Some(control) => self.0.lock().insert(generation, control),
+            None => self.0.lock().remove(&generation),
+        };
+    }
+
+    fn status(&self, generation: u64) -> Option<Status> {
+        self.0.lock().get(&generation).map(|control| control.status())
+    }
+}
+
+impl Jobs {
+    pub async fn list(&self) -> Result<Vec<JobView>, JobError> {
+        self.check_ready()?;
+        let image = self.broker.image();
+        let views = image.jobs.values().map(async |job| Ok(self.view(job.clone(), JobRecord::of(job)?).await));
+        join_all(views).await.into_iter().collect()
+    }
+
+    pub async fn describe(&self, name: &str) -> Result<JobView, JobError> {
+        self.check_ready()?;
+        if self.find(name).is_err() {
+            // It may have been submitted through another node a moment ago.
+            self.catch_up().await?;
+        }
+        let (job, record) = self.find(name)?;
+        Ok(self.view(job, record).await)
+    }
+
+    pub(super) async fn view(&self, job: Arc<Job>, record: JobRecord) -> JobView {
+        let status = self.ask_status(&job).await;
+        if status.is_none()
+            && job.node.is_some()
+            && let Ok(Ok(())) = timeout(ASK_TIMEOUT, self.catch_up()).await
+            && let Ok((job, newer)) = self.find(&job.name)
+            && newer.id == record.id
+        {
+            // The run may just have ended, which its node recorded before it forgot the run.
+            return joined(&job, newer, self.ask_status(&job).await);
+        }
+        joined(&job, record, status)
+    }
+
+    async fn ask_status(&self, job: &Job) -> Option<Status> {
+        let question = serde_json::to_vec(&Question::Status { generation: job.generation }).ok()?;
+        let answer = timeout(ASK_TIMEOUT, self.broker.message_node(job.node?, question.into())).await.ok()?.ok()??;
+        serde_json::from_slice(&answer).ok()?
+    }
+}
+
+fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
+    let Status { phase, progress, restarts, has_run } = status.unwrap_or_default();
+    let (state, error, started) = match (&record.stage, phase) {
+        (Stage::Finished, _) => (JobState::Finished, None, true),
+        (Stage::Failed { cause, started }, _) => (JobState::Failed, Some(cause.clone()), *started),
+        (Stage::Stopped, _) => (JobState::Stopped, None, false),
+        (_, Phase::Running) => (JobState::Running, None, true),
+        (_, Phase::Restarting(cause)) => (JobState::Restarting, Some(cause), has_run),
+        (Stage::Stopping | Stage::Deleting, Phase::Starting) => (JobState::Stopped, None, false),
+        (Stage::Active { .. }, Phase::Starting) => {
+            (JobState::Restarting, job.node.is_none().then(|| "no live node runs jobs".into()), false)
+        }
+    };
+    let pending = match record.stage {
+        Stage::Stopping => Some(Pending::Stop),
+        Stage::Deleting => Some(Pending::Delete),
+        _ => None,
+    };
+    let progress = progress.unwrap_or(record.progress);
+    JobView {
+        name: job.name.to_string(),
+        id: record.id,
+        state,
+        pending,
+        error,
+        started,
+        counters: progress.counters,
+        epochs: progress.epochs,
+        restarts,
+        node: job.node,
+        parallelism: record.parallelism,
+        key_groups: record.key_groups,
+        changelog: record.changelog_name(),
+        sources: record.sources,
+        sinks: record.sinks,
+        sql: record.sql,
+    }
+}

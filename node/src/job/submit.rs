@@ -1,0 +1,122 @@
+//! Checking a new job and recording it. Nothing is created unless every check has passed.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use skidway_broker::metadata::{Configs, Image, is_internal};
+use skidway_config::Address;
+use skidway_plan::{DEFAULT_KEY_GROUPS, JobPlan};
+use skidway_processor::Progress;
+use skidway_protocol::ErrorCode;
+use uuid::Uuid;
+
+use super::record::{JobRecord, Stage};
+use super::{JobError, Jobs, Submission, Submitted, compile};
+
+/// The text is kept in the cluster's metadata, which every node holds in memory.
+const MAX_SQL_BYTES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 200;
+
+impl Jobs {
+    pub async fn submit(&self, submission: Submission) -> Result<Submitted, JobError> {
+        let Submission { sql, name, default_name, parallelism } = submission;
+        if sql.len() > MAX_SQL_BYTES {
+            return Err(JobError::Invalid(format!("the SQL has {} bytes, and {MAX_SQL_BYTES} is the most", sql.len())));
+        }
+        let plan = compile(sql.clone()).await?;
+        let name = checked_name(name.or(plan.settings.name.clone()).or(default_name))?;
+        let record = new_record(sql, &plan, parallelism)?;
+
+        self.catch_up().await?;
+        let image = self.broker.image();
+        let taken =
+            || JobError::Conflict(format!("a job named {name:?} already exists; delete it, or choose another name"));
+        if image.jobs.contains_key(name.as_str()) {
+            return Err(taken());
+        }
+        for (_, source) in plan.sources() {
+            if let Some(topic) = source.topics.iter().find(|topic| image.topic(topic).is_none()) {
+                let table = &source.table;
+                return Err(JobError::Invalid(format!("topic {topic}, which table `{table}` reads, does not exist")));
+            }
+        }
+
+        let created = self.create_sinks(&record).await?;
+        let job = match self.broker.put_job(&name, None, record.encode(), true).await {
+            Err(refusal) if refusal.code() == ErrorCode::InvalidUpdateVersion => return Err(taken()),
+            written => written?,
+        };
+        let foreign = plan.bootstrap_servers.iter().filter(|servers| !names_this_cluster(servers, &image));
+        let foreign: BTreeSet<_> = foreign.collect();
+        let mut notices = plan.notices.clone();
+        notices.extend(foreign.iter().map(|servers| {
+            format!("'properties.bootstrap.servers' = '{servers}' names no node of this cluster, whose topics are used")
+        }));
+        notices.extend(created.iter().map(|topic| format!("created the sink topic {topic}")));
+        Ok(Submitted { job: self.view(job, record).await, notices })
+    }
+
+    /// Creates the sink topics that are missing, with the cluster's defaults, and returns their names.
+    pub(super) async fn create_sinks(&self, record: &JobRecord) -> Result<Vec<String>, JobError> {
+        let image = self.broker.image();
+        let missing: Vec<_> = record.sinks.iter().filter(|topic| image.topic(topic).is_none()).cloned().collect();
+        for topic in &missing {
+            let created = self.broker.ensure_topic(topic, None, Configs::new()).await;
+            created.map_err(|mut refusal| {
+                refusal.message = format!("cannot create the sink topic {topic:?}: {}", refusal.message);
+                refusal
+            })?;
+        }
+        Ok(missing)
+    }
+}
+
+fn checked_name(name: Option<String>) -> Result<String, JobError> {
+    let name = name.ok_or_else(|| JobError::Invalid("the job has no name; give one, or SET 'pipeline.name'".into()))?;
+    // A name of dots could not be told from a step in a URL's path.
+    if name.len() > MAX_NAME_BYTES || name.chars().all(|c| c == '.') || name.chars().any(char::is_control) {
+        return Err(JobError::Invalid(format!(
+            "a job's name must have 1 to {MAX_NAME_BYTES} bytes, not only dots, and no control character"
+        )));
+    }
+    Ok(name)
+}
+
+fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
+    let parallelism = parallelism.or(plan.settings.parallelism).unwrap_or(1);
+    let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
+    if !(1..=key_groups).contains(&parallelism) {
+        return Err(JobError::Invalid(format!(
+            "parallelism {parallelism} is not between 1 and the job's {key_groups} key groups, \
+             which SET 'pipeline.max-parallelism' changes"
+        )));
+    }
+    let sources: BTreeSet<_> = plan.sources().flat_map(|(_, source)| source.topics.clone()).collect();
+    let sinks: BTreeSet<_> = plan.sinks().flat_map(|sink| sink.topics.clone()).collect();
+    if let Some(topic) = sinks.iter().find(|topic| is_internal(topic)) {
+        return Err(JobError::Invalid(format!("topic {topic} is internal, so a job cannot write to it")));
+    }
+    Ok(JobRecord {
+        id: Uuid::new_v4(),
+        sql,
+        parallelism,
+        key_groups,
+        sources: sources.into_iter().collect(),
+        sinks: sinks.into_iter().collect(),
+        changelog: None,
+        stage: Stage::Active { skip_lost: false },
+        progress: Progress::default(),
+    })
+}
+
+/// Compares text only: a job's author must not be able to make the node look up or contact anything.
+fn names_this_cluster(servers: &str, image: &Image) -> bool {
+    let is_loopback = |host: &str| host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    let mut named = servers.split(',').filter_map(|server| server.trim().rsplit("://").next()?.parse::<Address>().ok());
+    named.any(|Address { host, port }| {
+        let mut endpoints = image.brokers.values().flat_map(|broker| &broker.profile.endpoints);
+        endpoints.any(|own| {
+            own.port == port && (own.host.eq_ignore_ascii_case(&host) || is_loopback(&own.host) && is_loopback(&host))
+        })
+    })
+}

@@ -1,0 +1,74 @@
+//! Jobs as the HTTP API takes and shows them.
+
+use serde::{Deserialize, Serialize};
+use skidway_processor::Counters;
+use skidway_protocol::NodeId;
+
+/// The body of `POST /api/v1/jobs`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    pub sql: String,
+    /// Wins over the script's `pipeline.name`.
+    pub name: Option<String>,
+    /// Used if there is no other name.
+    pub default_name: Option<String>,
+    /// Wins over the script's `parallelism.default`.
+    pub parallelism: Option<u16>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submitted {
+    pub job: JobView,
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobView {
+    pub name: String,
+    /// Tells the job from an earlier one of the same name.
+    pub id: uuid::Uuid,
+    pub state: JobState,
+    /// What has been asked of the job and has not happened yet.
+    pub pending: Option<Pending>,
+    /// Why the job failed, or is restarting.
+    pub error: Option<String>,
+    /// Whether its tasks have run since it was last submitted, resumed or moved.
+    pub started: bool,
+    #[serde(flatten)]
+    pub counters: Counters,
+    pub epochs: u64,
+    /// Since it was last submitted, resumed or moved.
+    pub restarts: u64,
+    pub node: Option<NodeId>,
+    pub parallelism: u16,
+    pub key_groups: u16,
+    pub sources: Vec<String>,
+    pub sinks: Vec<String>,
+    pub changelog: String,
+    pub sql: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobState {
+    Running,
+    Stopped,
+    Finished,
+    Failed,
+    /// Meant to run, and waiting for a node, restoring, or backing off after a failure.
+    Restarting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pending {
+    Stop,
+    Delete,
+}
+
+impl std::fmt::Display for JobState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
