@@ -100,11 +100,12 @@ fn comparable(value: Expr, common: &Type, zone: &TimeZone) -> Typed {
     }
 }
 
-/// `IN`, which unlike `=` reads quoted numbers.
+/// `IN`, which unlike `=` reads quoted numbers, and rounds the constants that a `FLOAT` is compared with.
 pub(crate) fn is_in(value: &Expr, list: Vec<Expr>, zone: &TimeZone) -> Typed {
     let tests = list.into_iter().map(|item| {
         let is_quoted_number = value.ty.is_numeric() && item.as_str().is_some();
-        let item = if is_quoted_number { comparable(item, &value.ty, zone)? } else { item };
+        let is_rounded = value.ty == Type::Float && item.ty.is_numeric() && item.as_constant().is_some();
+        let item = if is_quoted_number || is_rounded { comparable(item, &value.ty, zone)? } else { item };
         Comparison::Equal.apply(value.clone(), item, zone)
     });
     Ok(Expr::or(tests.collect::<Typed<_>>()?))

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::civil::DateTime;
 
 use super::Typed;
-use super::clock::{HOUR, MINUTE, SECOND};
+use super::clock::{DAY, HOUR, MINUTE, SECOND};
 use super::spelling::{midnight, nearest_date, parse_fraction};
 
 const MONTHS: [&str; 12] = [
@@ -130,7 +130,7 @@ impl DatePattern {
                         ('y', _) => year = number as i16 + if width == 2 { 2000 } else { 0 },
                         ('M', _) => month = number as i8,
                         ('d', _) => day = number as i8,
-                        ('H', 0..24) => time += number * HOUR,
+                        ('H', 0..=24) => time += number * HOUR,
                         ('h', 1..=12) => time += number % 12 * HOUR,
                         ('m', 0..60) => time += number * MINUTE,
                         ('s', 0..60) => time += number * SECOND,
@@ -140,7 +140,7 @@ impl DatePattern {
                 }
             }
         }
-        Some(midnight(nearest_date(year, month, day)?) + time).filter(|_| text.is_empty())
+        Some(midnight(nearest_date(year, month, day)?) + time).filter(|_| text.is_empty() && time <= DAY)
     }
 }
 

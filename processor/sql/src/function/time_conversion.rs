@@ -1,11 +1,12 @@
 //! Timestamps to and from text and epoch numbers. Text that does not parse gives NULL, not an error.
 
 use arrow::datatypes::Float64Type;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::Parameter::{Any, Integer, Number, Text};
 use super::cast::convert;
-use super::clock::{self, Clock};
+use super::clock::{self, Clock, DAY, HOUR, MINUTE, SECOND};
 use super::date_pattern::DatePattern;
 use super::decimal::exacts;
 use super::{Call, Function, Typed, spelling};
@@ -40,11 +41,21 @@ fn date_pattern(pattern: &Expr) -> Typed<DatePattern> {
     DatePattern::new(pattern.as_str().ok_or("a date pattern must be a quoted string")?)
 }
 
-/// Reads `yyyy-MM-dd HH:mm:ss` and ignores what follows, as `SimpleDateFormat` does.
-fn leading_seconds(text: &str) -> Option<i128> {
-    let colon = text.find(':')?;
-    let time_end = text[colon..].find(|character: char| !character.is_ascii_digit() && character != ':');
-    spelling::parse_timestamp(&text[..time_end.map_or(text.len(), |end| colon + end)])
+/// Reads `yyyy-MM-dd HH:mm:ss` as `SimpleDateFormat` does: a field that is too large carries over,
+/// and what follows the seconds is ignored.
+fn leading_seconds(mut text: &str) -> Option<i128> {
+    let mut field = |separator: &str| {
+        let rest = text.strip_prefix(separator)?.trim_start_matches([' ', '\t']);
+        let (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+        text = rest;
+        digits.parse::<i16>().ok()
+    };
+    let new_year = spelling::midnight(Date::new(field("")?, 1, 1).ok()?);
+    let month = clock::add_months(new_year, i64::from(field("-")?) - 1).ok()?;
+    let fields = [("-", DAY), (" ", HOUR), (":", MINUTE), (":", SECOND)];
+    fields
+        .into_iter()
+        .try_fold(month - DAY, |wall, (separator, unit)| Some(wall + i128::from(field(separator)?) * unit))
 }
 
 fn from_epoch(call: Call) -> Typed {
