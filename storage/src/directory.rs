@@ -43,9 +43,8 @@ pub(crate) struct Durable {
 pub(crate) struct Generation(u64);
 
 impl Directory {
-    pub fn new(volume: Arc<Volume>, name: String, topic_id: TopicId, checkpoint: Option<Checkpoint>) -> Arc<Self> {
-        let exists = checkpoint.is_some();
-        let checkpoint = checkpoint.unwrap_or_else(|| Checkpoint::empty(topic_id, Offset::ZERO));
+    pub fn new(volume: Arc<Volume>, name: String, checkpoint: Checkpoint, exists: bool) -> Arc<Self> {
+        let topic_id = checkpoint.topic_id;
         let durable = Mutex::new(Durable { checkpoint, exists, plan: 0 });
         let path = volume.root.join(&name);
         Arc::new(Self { volume, name, path, topic_id, durable, generation: AtomicU64::new(0), fence: OnceLock::new() })
@@ -110,12 +109,13 @@ impl Directory {
         format!("version: 0\ntopic_id: {}", self.topic_id)
     }
 
-    /// Makes the topic id and the directory's own name durable. The id is written anew, in case an earlier process
-    /// failed to sync it.
+    /// Makes the topic id, the names in the directory and its own name durable. The id is written anew, in case an
+    /// earlier process failed to sync it.
     pub fn anchor(&self) -> Result<(), LogError> {
         let file = self.fs().open(&self.path.join(names::TOPIC_ID))?;
         file.write_at(self.topic_id_text().as_bytes(), 0)?;
         self.sync(&*file)?;
+        self.sync_names()?;
         sync_names(self.fs(), &self.volume.root).map_err(|error| self.fence("sync the data directory", &error))
     }
 

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use skidway_config::TopicSettings;
-use skidway_protocol::TopicId;
+use skidway_protocol::{Offset, TopicId};
 use uuid::Uuid;
 
 use crate::checkpoint::Checkpoint;
@@ -177,26 +177,39 @@ impl Store {
     }
 
     fn prepare(&self, name: String, topic_id: TopicId) -> Result<Arc<Directory>, LogError> {
-        let mut found = self.inspect(&name)?;
-        let path = self.path().join(&name);
-        let damage = |file, cause| Damage { file: path.join(file), position: 0, cause };
-        match (found.topic_id(), &found.checkpoint) {
-            (Some(other), Some(Ok(_)) | None) if other != topic_id => {
-                let aside = self.volume.move_aside(&name, Aside::Stray)?;
-                tracing::warn!("{name} belonged to topic id {other}, not {topic_id}: moved it to {}", aside.display());
-                found = Inspection::default();
+        let (mut found, path) = (self.inspect(&name)?, self.path().join(&name));
+        let mut start = Offset::ZERO;
+        let objection = match (found.topic_id(), &found.checkpoint) {
+            (_, Some(Err(cause))) => {
+                return Err(Damage { file: path.join(names::CHECKPOINT), position: 0, cause: cause.clone() }.into());
             }
-            (_, Some(Err(cause))) => return Err(damage(names::CHECKPOINT, cause.clone()).into()),
-            // The id is synced before any record is, so these records were never flushed, or else the id has rotted.
-            (None, None)
-                if if_present(self.volume.fs.list(&path))?.iter().flatten().any(|file| file.name.ends_with(".log")) =>
-            {
-                let aside = self.volume.move_aside(&name, Aside::Stray)?;
-                tracing::warn!("{name} had no topic id: moved it to {}", aside.display());
+            (Some(other), _) if other != topic_id => Some(format!("belonged to topic id {other}, not {topic_id}")),
+            (_, Some(Ok(_))) => None,
+            // Either the log was never flushed, or its checkpoint was removed. The id is synced before any record
+            // is, and a snapshot is written only once the segments before it are safe.
+            (stated_id, None) => {
+                let entries = if_present(self.volume.fs.list(&path))?.unwrap_or_default();
+                let files: Vec<_> = entries.iter().filter_map(|entry| names::parse_numbered(&entry.name)).collect();
+                match files.iter().find(|file| file.1 == names::LOG).map(|file| file.0) {
+                    Some(_) if stated_id.is_none() => Some("had no topic id".to_owned()),
+                    None | Some(Offset::ZERO) => None,
+                    Some(first) if files.contains(&(first, names::SNAPSHOT)) => {
+                        start = first;
+                        None
+                    }
+                    Some(first) => Some(format!("had lost all before offset {first}")),
+                }
             }
-            _ => {}
+        };
+        if let Some(objection) = objection {
+            let aside = self.volume.move_aside(&name, Aside::Stray)?;
+            tracing::warn!("{name} {objection}: moved it to {}", aside.display());
+            found = Inspection::default();
         }
-        let directory = Directory::new(self.volume.clone(), name, topic_id, found.checkpoint.and_then(Result::ok));
+        let checkpoint = found.checkpoint.and_then(Result::ok);
+        let exists = checkpoint.is_some();
+        let checkpoint = checkpoint.unwrap_or_else(|| Checkpoint::empty(topic_id, start));
+        let directory = Directory::new(self.volume.clone(), name, checkpoint, exists);
         if found.stated_id != Some(topic_id) {
             directory.create()?;
         }

@@ -270,3 +270,30 @@ fn what_a_restart_after_a_kill_reports_as_flushed_outlives_a_power_cut() {
         }
     }
 }
+
+#[test]
+fn removing_the_checkpoint_salvages_a_trimmed_and_compacted_log_up_to_its_damage() {
+    let mut replica = Replica::new("cleanup.policy=compact segment.bytes=150");
+    ["a=0", "a=1", "b=2", "b=3", "c=4", "d=5", "e=6", "f=7"].into_iter().for_each(|text| replica.commit(plain(text)));
+    replica.log.advance_start_offset(Offset(2));
+    replica.apply_retention().unwrap();
+    assert!(replica.compact());
+    replica.disk.flip_bit(&segment_path(6, "log"), 138).unwrap();
+    assert!(matches!(replica.try_restart(), Err(OpenError::Damaged(_))));
+
+    replica.disk.mount().remove_file(&path("skidway.checkpoint")).unwrap();
+    replica.restart();
+    replica.log.set_high_watermark(Offset::MAX);
+    replica.flush().unwrap();
+    assert_eq!(show(&replica.after_power_cut(0).unwrap().log), "3:b=3 4:c=4 5:d=5 6:e=6");
+}
+
+#[test]
+fn a_log_whose_first_segment_never_reached_the_disk_does_not_start_at_its_second() {
+    let mut replica = Replica::new("segment.bytes=70");
+    (0..2).for_each(|_| _ = replica.append(plain("a=1")));
+    replica.disk.mount().remove_file(&segment_path(0, "log")).unwrap();
+    replica.restart();
+    assert_eq!(replica.log.end_offset(), Offset(0));
+    assert!(replica.disk.mount().read("/data/t-0.0-stray/00000000000000000001.log".as_ref()).is_ok());
+}
