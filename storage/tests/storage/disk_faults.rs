@@ -251,7 +251,8 @@ fn recovery_after_a_kill_reads_only_what_follows_the_last_checkpoint() {
 #[test]
 fn what_a_restart_after_a_kill_reports_as_flushed_outlives_a_power_cut() {
     let offsets = |replica: &Replica| (replica.log.flushed_start_offset(), replica.log.end_offset());
-    let operations: [fn(&mut Replica) -> Result<(), LogError>; 2] = [
+    type Operation = fn(&mut Replica) -> Result<(), LogError>;
+    let operations: [Operation; 2] = [
         |replica| replica.log.truncate_to(Offset(1)),
         |replica| {
             replica.log.set_high_watermark(Offset(3));
