@@ -194,3 +194,10 @@ fn a_file_works_however_it_was_saved() {
         assert_eq!(decoded(&plan), ["select", "Größe"]);
     }
 }
+
+#[test]
+fn the_script_that_opens_the_reference_compiles() {
+    let (_, rest) = include_str!("../../../../docs/sql.md").split_once("```sql").unwrap();
+    let plan = compile(rest.split_once("```").unwrap().0).unwrap();
+    assert_eq!(shape(&plan), "Source Calc WindowAggregate Calc Sink");
+}
