@@ -163,6 +163,11 @@ impl Broker {
         self.quorum.leader()
     }
 
+    /// Whether every node that should vote does so, as far as this node knows.
+    pub fn is_quorum_settled(&self) -> bool {
+        self.quorum.is_settled()
+    }
+
     /// This run's broker epoch, if `image` holds its registration.
     pub(crate) fn epoch_in(&self, image: &Image) -> Option<BrokerEpoch> {
         let own = image.brokers.get(&self.node)?;

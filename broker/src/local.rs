@@ -332,7 +332,12 @@ impl Rpc for MakeDurable {
         let partition = broker.partition(self.id)?;
         let leading = partition.leading()?;
         let reaches = match self.epoch {
-            Some(epoch) => partition.end_of_epoch(epoch, Some(leading.epoch))?.ok_or(ErrorCode::NotLeaderOrFollower)?.1,
+            Some(epoch) => match partition.end_of_epoch(epoch, Some(leading.epoch))? {
+                Some((found, end)) if found == epoch => end,
+                // The whole epoch is gone, however far an older one reaches.
+                Some((_, end)) => end.min(self.end - 1),
+                None => return Err(ErrorCode::NotLeaderOrFollower.into()),
+            },
             None => leading.end,
         };
         if reaches < self.end {

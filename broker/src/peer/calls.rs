@@ -12,6 +12,13 @@ macro_rules! calls {
             const KIND: u8 = $kind;
         })*
 
+        pub(super) fn name(kind: u8) -> Option<&'static str> {
+            match kind {
+                $($kind => stringify!($request).rsplit(':').next().map(str::trim),)*
+                _ => None,
+            }
+        }
+
         pub(super) async fn dispatch(broker: &Arc<Broker>, kind: u8, body: &[u8]) -> Result<Reply, &'static str> {
             match kind {
                 $($kind => answer::<$request>(broker, body).await,)*

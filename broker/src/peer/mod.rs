@@ -119,6 +119,11 @@ impl Broker {
         }
     }
 
+    /// What kind of request a [`Transport`] was handed, for those that trace or filter.
+    pub fn peer_request_name(request: &[u8]) -> &'static str {
+        request.get(1).copied().and_then(calls::name).unwrap_or("unknown")
+    }
+
     /// Serves one request that came in on the peer port.
     pub async fn answer_peer(self: &Arc<Self>, request: Bytes) -> Reply {
         let answer = async {

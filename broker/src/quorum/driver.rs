@@ -260,7 +260,8 @@ impl Driver {
             quorum.image.set(image.clone());
         }
         let leader = Some(self.node.raft.leader_id).filter(|&id| id != raft::INVALID_ID).map(|id| RaftId(id).node());
-        let status = Status { leader, office: self.office() };
+        let is_settled = membership::next_step(&image, &self.node.store().conf_state, |_| true).is_none();
+        let status = Status { leader, office: self.office(), is_settled };
         if status != quorum.status.get() {
             quorum.status.set(status);
         }

@@ -45,6 +45,8 @@ struct Status {
     leader: Option<NodeId>,
     /// The term, if this node leads and has applied everything from earlier terms.
     office: Option<u64>,
+    /// Whether Raft's configuration matches the members and voters in the image.
+    is_settled: bool,
 }
 
 pub(crate) struct Inputs(mpsc::Receiver<Input>);
@@ -116,6 +118,10 @@ impl Quorum {
 
     pub fn office(&self) -> Option<u64> {
         self.status.get().office
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.status.get().is_settled
     }
 
     pub fn return_address(&self, node: NodeId) -> Option<String> {

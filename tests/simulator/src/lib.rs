@@ -1,1 +1,22 @@
 //! Runs the production broker on one thread, under seeded faults.
+//!
+//! A [`World`] is the executor and the clock. A [`Cluster`] puts real brokers in it, on simulated disks and a simulated
+//! network, and checks the replication invariants after every step. [`run_seed`] adds clients and random faults, heals
+//! everything, and audits what the clients were told against what the logs hold. The seed decides everything.
+
+mod audit;
+mod client;
+mod cluster;
+mod invariants;
+mod nemesis;
+mod network;
+mod run;
+mod workload;
+mod world;
+
+pub use audit::{Row, rows};
+pub use client::Client;
+pub use cluster::{Cluster, Spec};
+pub use network::{Fate, Message};
+pub use run::{run_seed, simulate};
+pub use world::World;

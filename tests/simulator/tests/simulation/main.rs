@@ -1,0 +1,3 @@
+//! The simulator's tests: random seeds, and scripted scenarios of the ways in which a replicated log loses data.
+
+mod seeds;

@@ -1,0 +1,39 @@
+//! `SIMULATOR_SEEDS` is a count or a range such as `700..701`; `SIMULATOR_LOG=1` prints the brokers' logs.
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use skidway_simulator::run_seed;
+
+fn seeds() -> Range<u64> {
+    let text = std::env::var("SIMULATOR_SEEDS").unwrap_or("40".to_owned());
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_seed_keeps_the_invariants_and_heals() {
+    let seeds = seeds();
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let mine =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| seeds.contains(seed));
+        let failed = mine.filter(|&seed| catch_unwind(|| run_seed(seed)).is_err());
+        failed.inspect(|seed| println!("seed {seed} failed")).take(10).collect::<Vec<_>>()
+    };
+    let failed: Vec<u64> = std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..std::thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(failed.is_empty(), "seeds {failed:?} failed");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let traces: Vec<_> = (0..4).map(run_seed).collect();
+    let again = std::thread::spawn(|| (0..4).rev().map(run_seed).collect::<Vec<_>>()).join().unwrap();
+    assert_eq!(traces, again.into_iter().rev().collect::<Vec<_>>());
+    assert_ne!(traces[0], traces[1]);
+}
