@@ -15,11 +15,12 @@ use crate::{Misuse, units};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what"))]
-#[command(after_help = "With no topic and no --all, shows the reassignments under way.
+#[command(after_help = "Spreads replicas evenly over brokers and racks, unless --replicas names them. \
+With no topic and no --all, shows the reassignments under way.
 
 Examples:
-  skidway cluster reassign --all                       spread every topic evenly over the running brokers
-  skidway cluster reassign --all -r 3 --throttle 50MB  give every partition three replicas
+  skidway cluster reassign --all
+  skidway cluster reassign --all -r 3 --throttle 50MB
   skidway cluster reassign clicks -p 0 --replicas 2,3,4")]
 pub struct Args {
     /// The topics to move
@@ -54,7 +55,8 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["no_wait", "dry_run"])]
     wait: bool,
     /// Return the partitions being moved (all, unless topics are named) to their old replicas
-    #[arg(long, conflicts_with_all = ["brokers", "replication_factor", "replicas", "throttle", "dry_run", "no_wait", "wait"])]
+    #[arg(long, conflicts_with_all = ["brokers", "replication_factor", "replicas", "throttle"])]
+    #[arg(conflicts_with_all = ["dry_run", "no_wait", "wait"])]
     cancel: bool,
 }
 
@@ -97,14 +99,18 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         ("finished", "Every replica is already where it should be.".to_owned())
     } else if args.dry_run {
         ("planned", format!("Dry run: {moved} would move."))
-    } else if args.no_wait {
-        moves::start(&mut client, &moves, args.throttle)?;
-        ("started", format!("Started to move {moved}. `skidway cluster reassign --wait` follows them."))
     } else {
-        let outcome =
-            moves::start(&mut client, &moves, args.throttle).and_then(|()| moves::finish(&mut client, &moves));
-        outcome.and(args.throttle.map_or(Ok(()), |_| moves::lift_throttle(&mut client)))?;
-        ("finished", format!("Moved {moved}."))
+        let started = moves::start(&mut client, &moves, args.throttle);
+        let outcome = started.and_then(|()| if args.no_wait { Ok(()) } else { moves::finish(&mut client, &moves) });
+        if args.throttle.is_some() && (outcome.is_err() || !args.no_wait) {
+            outcome.and(moves::lift_throttle(&mut client))?;
+        } else {
+            outcome?;
+        }
+        match args.no_wait {
+            true => ("started", format!("Started to move {moved}. `skidway cluster reassign --wait` follows them.")),
+            false => ("finished", format!("Moved {moved}.")),
+        }
     };
     options
         .format

@@ -1,4 +1,4 @@
-//! `skidway log verify`: checks segments against Kafka's file formats, sharing no code with the storage that wrote them.
+//! `skidway log verify`: checks segments against Kafka's file formats, without the storage code that wrote them.
 //!
 //! An index may be missing or stop early, since nodes write and rebuild indexes lazily. It may not be wrong.
 

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::nodes::{Cluster, Process, column, eventually, numbers};
+use crate::nodes::{Cluster, Outcome, Process, column, eventually, numbers, skidway};
 use crate::wire::Transaction;
 
 #[test]
@@ -16,7 +16,7 @@ fn lines_come_back_in_order_under_every_codec() {
     for (codec, start) in ["none", "gzip", "snappy", "lz4", "zstd"].into_iter().zip((0..).step_by(2000)) {
         let produced = cluster.feed(&format!("topic produce t -z {codec}"), numbers(start..start + 2000)).ok();
         assert_eq!(produced, "Produced 2000 records to t.\n");
-        let stored = cluster.run("log dump node-1/t-0").ok();
+        let stored = Outcome::of(skidway("log dump").arg(cluster.data_dir(1).join("t-0")), b"").ok();
         assert!(stored.lines().last().unwrap().contains(&format!("codec={codec}")), "{stored}");
     }
     assert_eq!(cluster.run("topic consume t -e").ok(), numbers(0..10_000));
@@ -89,8 +89,8 @@ fn consume_piped_into_produce_keeps_everything() {
     cluster.feed("topic produce copy --records", cluster.run("topic consume t -e --format json").ok()).ok();
     let added = json!({"key": "from", "value": "test"});
     let expected = json!([
-        {"topic": "copy", "partition": 0, "offset": 0, "timestamp": 1000, "key": {"base64": "/wA="}, "value": "two\nlines",
-         "headers": [{"key": "h", "value": null}, added]},
+        {"topic": "copy", "partition": 0, "offset": 0, "timestamp": 1000, "key": {"base64": "/wA="},
+         "value": "two\nlines", "headers": [{"key": "h", "value": null}, added]},
         {"topic": "copy", "partition": 0, "offset": 1, "timestamp": 2000, "key": "", "value": null, "headers": [added]},
     ]);
     assert_eq!(cluster.records("copy"), expected);

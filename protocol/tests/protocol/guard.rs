@@ -77,7 +77,8 @@ fn damaged_admin_and_group_requests_stay_small_and_valid_ones_are_unchanged() {
         ($($request:ty),*) => {$(fuzz(|_| <$request>::default());)*};
     }
     fuzz_defaults! {
-        AddPartitionsToTxnRequest, AlterPartitionReassignmentsRequest, ApiVersionsRequest, ConsumerGroupHeartbeatRequest,
+        AddPartitionsToTxnRequest, AlterPartitionReassignmentsRequest, ApiVersionsRequest,
+        ConsumerGroupHeartbeatRequest,
         CreatePartitionsRequest, CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, DescribeConfigsRequest,
         DescribeGroupsRequest, FindCoordinatorRequest, IncrementalAlterConfigsRequest, LeaveGroupRequest,
         ListOffsetsRequest, MetadataRequest, OffsetCommitRequest, OffsetFetchRequest, SyncGroupRequest,
