@@ -41,7 +41,7 @@ impl Lane {
         match sql_type {
             SqlType::Float | SqlType::Double => Self::Float,
             SqlType::Decimal { .. } => Self::Decimal,
-            SqlType::String | SqlType::Bytes => Self::Bytes,
+            SqlType::String | SqlType::Bytes | SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_) => Self::Bytes,
             SqlType::Boolean
             | SqlType::TinyInt
             | SqlType::SmallInt

@@ -6,10 +6,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
 
 /// The zone of every `TIMESTAMP_LTZ` array. The values are instants, so it only marks the type.
 pub const UTC: &str = "+00:00";
+
+/// The name of a `MAP`'s list field, which tells it from an `ARRAY` of rows.
+const MAP_ENTRIES: &str = "entries";
 
 /// A Flink type. Lengths of `CHAR`, `VARCHAR` and `BINARY` are not kept, as Flink does not enforce them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,9 +36,19 @@ pub enum SqlType {
     /// Milliseconds up to precision 3, microseconds up to 6, nanoseconds above.
     Timestamp(u8),
     TimestampLtz(u8),
+    /// An Arrow list.
+    Array(Box<SqlType>),
+    /// An Arrow list of `{key, value}` structs. Arrow's own map type has no room for Flink's NULL keys.
+    Map(Box<SqlType>, Box<SqlType>),
+    /// An Arrow struct, of at least one field.
+    Row(Vec<(String, SqlType)>),
 }
 
 impl SqlType {
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Row(_))
+    }
+
     pub fn to_arrow(&self) -> DataType {
         match *self {
             Self::Boolean => DataType::Boolean,
@@ -52,6 +65,12 @@ impl SqlType {
             Self::Time(_) => DataType::Time32(TimeUnit::Millisecond),
             Self::Timestamp(precision) => DataType::Timestamp(time_unit(precision), None),
             Self::TimestampLtz(precision) => DataType::Timestamp(time_unit(precision), Some(UTC.into())),
+            Self::Array(ref element) => DataType::new_list(element.to_arrow(), true),
+            Self::Map(ref key, ref value) => {
+                let entry = DataType::Struct(struct_fields([("key", &**key), ("value", &**value)]));
+                DataType::List(Arc::new(Field::new(MAP_ENTRIES, entry, true)))
+            }
+            Self::Row(ref fields) => DataType::Struct(struct_fields(fields.iter().map(|(name, of)| (&**name, of)))),
         }
     }
 
@@ -81,6 +100,18 @@ impl SqlType {
                 };
                 if zone.is_some() { Self::TimestampLtz(precision) } else { Self::Timestamp(precision) }
             }
+            DataType::List(item) => match Self::from_arrow(item.data_type())? {
+                Self::Row(entry) if item.name() == MAP_ENTRIES => {
+                    let [(_, key), (_, value)] = entry.try_into().ok()?;
+                    Self::Map(Box::new(key), Box::new(value))
+                }
+                element => Self::Array(Box::new(element)),
+            },
+            DataType::Struct(fields) => {
+                let fields =
+                    fields.iter().map(|field| Some((field.name().clone(), Self::from_arrow(field.data_type())?)));
+                Self::Row(fields.collect::<Option<_>>()?)
+            }
             _ => return None,
         })
     }
@@ -89,6 +120,10 @@ impl SqlType {
     pub fn is_event_time(&self) -> bool {
         matches!(self, Self::Timestamp(0..=3) | Self::TimestampLtz(0..=3))
     }
+}
+
+fn struct_fields<'a>(fields: impl IntoIterator<Item = (&'a str, &'a SqlType)>) -> Fields {
+    fields.into_iter().map(|(name, sql_type)| Field::new(name, sql_type.to_arrow(), true)).collect()
 }
 
 fn time_unit(precision: u8) -> TimeUnit {
@@ -116,6 +151,12 @@ impl fmt::Display for SqlType {
             Self::Time(precision) => write!(f, "TIME({precision})"),
             Self::Timestamp(precision) => write!(f, "TIMESTAMP({precision})"),
             Self::TimestampLtz(precision) => write!(f, "TIMESTAMP_LTZ({precision})"),
+            Self::Array(element) => write!(f, "ARRAY<{element}>"),
+            Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
+            Self::Row(fields) => {
+                let fields = fields.iter().map(|(name, sql_type)| format!("`{}` {sql_type}", name.replace('`', "``")));
+                write!(f, "ROW<{}>", fields.collect::<Vec<_>>().join(", "))
+            }
         }
     }
 }

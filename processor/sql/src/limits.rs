@@ -11,8 +11,11 @@ pub(crate) const MAX_SCRIPT_BYTES: usize = 1 << 20;
 /// Also bounds the depth of a syntax tree, since `a + b + ...` nests without recursion in the parser.
 pub(crate) const MAX_TOKENS: usize = 100_000;
 
-/// Parentheses, subqueries and types within one another.
+/// Parentheses and subqueries within one another.
 pub(crate) const MAX_NESTING: usize = 100;
+
+/// `ROW`, `ARRAY` and `MAP` types within one another.
+pub(crate) const MAX_TYPE_NESTING: usize = 32;
 
 /// Operands that the parser may try. It backtracks, so nested mistakes could take exponential time.
 pub(crate) const MAX_PARSER_STEPS: usize = 10 * MAX_TOKENS;

@@ -35,15 +35,17 @@ pub(crate) enum Type {
     YearMonth,
     /// An interval in milliseconds.
     DayTime,
-    /// A `ROW`, `ARRAY`, `MAP` or `MULTISET`, by its keyword. It can be declared, but not read or written.
-    Nested(Arc<str>),
+    Array(Arc<Type>),
+    /// Keys and values. A `MULTISET` is a map from its elements to their counts.
+    Map(Arc<Type>, Arc<Type>),
+    Row(Arc<[(String, Type)]>),
 }
 
 impl Type {
     /// The plan's type that carries values of this one.
     pub(crate) fn carrier(&self) -> SqlType {
         match *self {
-            Self::Null | Self::Nested(_) | Self::Boolean => SqlType::Boolean,
+            Self::Null | Self::Boolean => SqlType::Boolean,
             Self::TinyInt => SqlType::TinyInt,
             Self::SmallInt => SqlType::SmallInt,
             Self::Int => SqlType::Int,
@@ -57,7 +59,47 @@ impl Type {
             Self::Time => SqlType::Time(0),
             Self::Timestamp(precision) => SqlType::Timestamp(precision),
             Self::TimestampLtz(precision) => SqlType::TimestampLtz(precision),
+            Self::Array(ref element) => SqlType::Array(Box::new(element.carrier())),
+            Self::Map(ref key, ref value) => SqlType::Map(Box::new(key.carrier()), Box::new(value.carrier())),
+            Self::Row(ref fields) => {
+                SqlType::Row(fields.iter().map(|(name, ty)| (name.clone(), ty.carrier())).collect())
+            }
         }
+    }
+
+    pub(crate) fn array(element: Self) -> Self {
+        Self::Array(Arc::new(element))
+    }
+
+    pub(crate) fn map(key: Self, value: Self) -> Self {
+        Self::Map(Arc::new(key), Arc::new(value))
+    }
+
+    pub(crate) fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Row(_))
+    }
+
+    /// The types directly within this one.
+    pub(crate) fn members(&self) -> Vec<&Self> {
+        match self {
+            Self::Array(element) => vec![element],
+            Self::Map(key, value) => vec![key, value],
+            Self::Row(fields) => fields.iter().map(|(_, ty)| ty).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Combines two nested types of one shape member by member. A row keeps the names of the first.
+    fn zip_members(&self, other: &Self, combine: impl Fn(&Self, &Self) -> Option<Self>) -> Option<Self> {
+        Some(match (self, other) {
+            (Self::Array(left), Self::Array(right)) => Self::array(combine(left, right)?),
+            (Self::Map(k1, v1), Self::Map(k2, v2)) => Self::map(combine(k1, k2)?, combine(v1, v2)?),
+            (Self::Row(left), Self::Row(right)) if left.len() == right.len() => {
+                let pairs = left.iter().zip(right.iter());
+                Self::Row(pairs.map(|((name, a), (_, b))| Some((name.clone(), combine(a, b)?))).collect::<Option<_>>()?)
+            }
+            _ => return None,
+        })
     }
 
     pub(crate) fn to_arrow(&self) -> DataType {
@@ -104,9 +146,9 @@ impl Type {
     /// first wins, and of the two kinds of timestamp the second.
     pub(crate) fn least_restrictive(&self, other: &Self) -> Option<Self> {
         Some(match (self, other) {
-            (Self::Nested(_), _) | (_, Self::Nested(_)) => return None,
             (Self::Null, only) | (only, Self::Null) => only.clone(),
             _ if self == other => self.clone(),
+            _ if self.is_nested() => self.zip_members(other, Self::least_restrictive)?,
             (Self::Float | Self::Double, Self::Decimal(..)) | (Self::Decimal(..), Self::Float | Self::Double) => {
                 Self::Double
             }
@@ -134,6 +176,7 @@ impl Type {
     /// has a rule of its own.
     pub(crate) fn merged(&self, other: &Self) -> Option<Self> {
         match (self, other) {
+            _ if self.is_nested() && other.is_nested() => self.zip_members(other, Self::merged),
             (Self::Float, Self::Double) => Some(Self::Double),
             (Self::Float, Self::Decimal(..)) | (Self::Decimal(..), Self::Float) => Some(Self::Float),
             (Self::TimestampLtz(_), Self::Timestamp(_)) => other.least_restrictive(self),
@@ -145,6 +188,9 @@ impl Type {
     pub(crate) fn is_assignable_to(&self, column: &Self) -> bool {
         match (self, column) {
             (Self::Null, _) => true,
+            _ if self.is_nested() => {
+                self.zip_members(column, |from, to| from.is_assignable_to(to).then_some(Self::Null)).is_some()
+            }
             (_, Self::Decimal(..) | Self::Double) => self.is_numeric(),
             (_, Self::Float) => self.is_numeric() && *self != Self::Double,
             _ if column.is_integer() => self.is_integer() && self.digits() <= column.digits(),
@@ -191,6 +237,9 @@ impl From<SqlType> for Type {
             SqlType::Time(_) => Self::Time,
             SqlType::Timestamp(precision) => Self::Timestamp(precision),
             SqlType::TimestampLtz(precision) => Self::TimestampLtz(precision),
+            SqlType::Array(element) => Self::array((*element).into()),
+            SqlType::Map(key, value) => Self::map((*key).into(), (*value).into()),
+            SqlType::Row(fields) => Self::Row(fields.into_iter().map(|(name, of)| (name, of.into())).collect()),
         }
     }
 }
@@ -201,7 +250,6 @@ impl fmt::Display for Type {
             Self::Null => f.write_str("NULL"),
             Self::YearMonth => f.write_str("INTERVAL YEAR TO MONTH"),
             Self::DayTime => f.write_str("INTERVAL DAY TO SECOND"),
-            Self::Nested(keyword) => f.write_str(keyword),
             _ => self.carrier().fmt(f),
         }
     }

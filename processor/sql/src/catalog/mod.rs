@@ -67,7 +67,7 @@ impl StoredColumn {
     }
 
     fn check_scalar(&self) -> Result<()> {
-        let Type::Nested(keyword) = &self.ty else { return Ok(()) };
+        let Some(keyword) = Some(&self.ty).filter(|ty| ty.is_nested()) else { return Ok(()) };
         let name = &self.name.value;
         refuse(
             self.name.span.start,

@@ -46,9 +46,6 @@ pub(crate) fn convert(value: Expr, to: &Type, zone: &TimeZone) -> Typed {
 
 /// A cast that the script asks for.
 pub(crate) fn cast(value: Expr, to: &Type, on_failure: OnFailure, zone: &TimeZone) -> Typed {
-    if let Type::Nested(keyword) = to {
-        return Err(format!("a cast to {keyword} is not supported; use a column for each part"));
-    }
     between_types(value, to, on_failure, zone)
 }
 
@@ -66,7 +63,7 @@ fn between_types(value: Expr, to: &Type, on_failure: OnFailure, zone: &TimeZone)
     let is_number_like = |ty: &Type| ty.is_numeric() || *ty == Type::Boolean;
     let run: fn(&Conversion, &[ArrayRef]) -> Outcome = match (&from, to) {
         _ if from == *to => return Ok(value),
-        (Type::Nested(_), _) => return Err(format!("a cast of {from} is not supported; declare the column as {to}")),
+        _ if from.is_nested() => return Err(format!("a cast of {from} is not supported; declare the column as {to}")),
         (Type::Null, _) => return Ok(Expr::null(to.clone())),
         (Type::String, Type::Bytes) => Conversion::by_arrow,
         (_, Type::String) => Conversion::print,

@@ -1,17 +1,19 @@
 //! Flink's type names, in columns and in casts.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Location, Token};
 
 use super::{here, name, words};
 use crate::error::{Result, refuse, suggestion};
+use crate::limits::MAX_TYPE_NESTING;
 use crate::types::{Length, MAX_DECIMAL_DIGITS, Type};
 
 const NAMES: &str = "BOOLEAN TINYINT SMALLINT INT INTEGER BIGINT FLOAT DOUBLE DECIMAL NUMERIC STRING VARCHAR CHAR \
-                     BYTES VARBINARY BINARY DATE TIME TIMESTAMP TIMESTAMP_LTZ";
+                     BYTES VARBINARY BINARY DATE TIME TIMESTAMP TIMESTAMP_LTZ ROW ARRAY MAP MULTISET";
 const LENGTHS: RangeInclusive<u32> = 1..=i32::MAX.cast_unsigned();
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +23,24 @@ pub(crate) struct DeclaredType {
     pub nullable: bool,
 }
 
+/// Where the parser is within a nested type.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    /// The token `>>` closes two types, and only the inner one has been closed yet.
+    half_closed: bool,
+}
+
 pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
+    let mut nesting = Nesting::default();
+    let declared = parse_within(parser, &mut nesting)?;
+    if nesting.half_closed {
+        return refuse(here(parser), "the type before this has one > too many");
+    }
+    Ok(declared)
+}
+
+fn parse_within(parser: &mut Parser, nesting: &mut Nesting) -> Result<DeclaredType> {
     let at = here(parser);
     if !matches!(parser.peek_token_ref().token, Token::Word(_)) {
         return Ok(parser.expected_ref("a type", parser.peek_token_ref())?);
@@ -55,10 +74,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
             Type::Time
         }
         "TIMESTAMP" | "TIMESTAMP_LTZ" => timestamp(parser, keyword == "TIMESTAMP_LTZ")?,
-        "ROW" | "ARRAY" | "MAP" | "MULTISET" => {
-            skip_members(parser)?;
-            Type::Nested(keyword.into())
-        }
+        "ROW" | "ARRAY" | "MAP" | "MULTISET" => members(parser, &keyword, nesting)?,
         _ => {
             let advice = match &*keyword {
                 "TEXT" => "; write STRING".into(),
@@ -71,14 +87,22 @@ pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
             return refuse(at, format!("unknown type '{written}'{advice}"));
         }
     };
-    loop {
+    for _ in nesting.depth..=MAX_TYPE_NESTING {
+        if nesting.half_closed {
+            return Ok(DeclaredType { of, length, nullable: true });
+        }
         let nullable = !words(parser, "NOT NULL");
         words(parser, "NULL");
         let Some(collection) = ["ARRAY", "MULTISET"].into_iter().find(|keyword| words(parser, keyword)) else {
             return Ok(DeclaredType { of, length, nullable });
         };
-        (of, length) = (Type::Nested(collection.into()), None);
+        (of, length) = (if collection == "ARRAY" { Type::array(of) } else { Type::map(of, Type::Int) }, None);
     }
+    too_deep(at)
+}
+
+fn too_deep<T>(at: Location) -> Result<T> {
+    refuse(at, format!("a type may be nested at most {MAX_TYPE_NESTING} deep"))
 }
 
 fn decimal(parser: &mut Parser) -> Result<Type> {
@@ -104,20 +128,55 @@ fn timestamp(parser: &mut Parser, local_zone: bool) -> Result<Type> {
     Ok(Type::Timestamp(precision))
 }
 
-/// Passes the `<...>` or `(...)` after a nested type's keyword.
-fn skip_members(parser: &mut Parser) -> Result<()> {
-    let mut depth = 0;
-    while depth > 0 || matches!(parser.peek_token_ref().token, Token::Lt | Token::LParen) {
-        let token = parser.next_token();
-        depth += match token.token {
-            Token::Lt | Token::LParen => 1,
-            Token::Gt | Token::RParen => -1,
-            Token::ShiftRight => -2,
-            Token::EOF | Token::SemiColon => return Ok(parser.expected("the end of the type", token)?),
-            _ => 0,
-        };
+/// The `<...>` after a nested type's keyword, which for a `ROW` may also be `(...)`.
+fn members(parser: &mut Parser, keyword: &str, nesting: &mut Nesting) -> Result<Type> {
+    let at = here(parser);
+    if nesting.depth == MAX_TYPE_NESTING {
+        return too_deep(at);
     }
-    Ok(())
+    let in_parentheses = keyword == "ROW" && parser.consume_token(&Token::LParen);
+    if !in_parentheses {
+        parser.expect_token(&Token::Lt)?;
+    }
+    nesting.depth += 1;
+    let ty = match keyword {
+        "ARRAY" => Type::array(parse_within(parser, nesting)?.of),
+        "MULTISET" => Type::map(parse_within(parser, nesting)?.of, Type::Int),
+        "MAP" => {
+            let key = parse_within(parser, nesting)?.of;
+            parser.expect_token(&Token::Comma)?;
+            Type::map(key, parse_within(parser, nesting)?.of)
+        }
+        _ => row_fields(parser, nesting)?,
+    };
+    nesting.depth -= 1;
+    if in_parentheses {
+        parser.expect_token(&Token::RParen)?;
+    } else if !std::mem::take(&mut nesting.half_closed) {
+        nesting.half_closed = parser.consume_token(&Token::ShiftRight);
+        if !nesting.half_closed {
+            parser.expect_token(&Token::Gt)?;
+        }
+    }
+    Ok(ty)
+}
+
+fn row_fields(parser: &mut Parser, nesting: &mut Nesting) -> Result<Type> {
+    let (mut fields, mut names) = (Vec::new(), BTreeSet::new());
+    loop {
+        let field = name(parser)?;
+        if !names.insert(field.value.clone()) {
+            return refuse(field.span.start, format!("the ROW has two fields named '{}'", field.value));
+        }
+        fields.push((field.value, parse_within(parser, nesting)?.of));
+        if !nesting.half_closed && matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_)) {
+            // The field's description.
+            parser.advance_token();
+        }
+        if nesting.half_closed || !parser.consume_token(&Token::Comma) {
+            return Ok(Type::Row(fields.into()));
+        }
+    }
 }
 
 fn argument<T: Bounded>(parser: &mut Parser, what: &str, range: RangeInclusive<T>) -> Result<Option<T>> {

@@ -42,6 +42,7 @@ impl Token<'_> {
                 column.push(Value::Bytes(String::from_utf8(compact).ok()?.as_bytes()));
                 return Some(());
             }
+            SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_) => return None,
             SqlType::String => Value::Bytes(self.text),
             SqlType::Bytes => {
                 let bytes = BASE64.decode(text).ok().filter(|_| self.kind == TokenKind::String)?;
