@@ -5,7 +5,7 @@ import random
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import cycle, islice
 
 from confluent_kafka import KafkaError, KafkaException
@@ -98,10 +98,8 @@ def measure_consume(cluster: Cluster, size: Size) -> Figures:
     with scratch_topic(cluster) as topic:
         produce(cluster, Size(size.megabytes, 0), topic, values, size.megabytes * 1000)
         unread = size.megabytes * 1000 + PARTITIONS
-        with (
-            metered(cluster, size) as cost,
-            librdkafka.reader(cluster.bootstrap, topic, PARTITIONS, settings) as reader,
-        ):
+        with ExitStack() as closed_afterwards, metered(cluster, size) as cost:
+            reader = closed_afterwards.enter_context(librdkafka.reader(cluster.bootstrap, topic, PARTITIONS, settings))
             while unread:
                 messages = reader.consume(min(unread, 1000), 60)
                 if not messages or messages[-1].error() or len(messages[-1]) != len(values[0]):

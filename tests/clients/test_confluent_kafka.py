@@ -31,10 +31,14 @@ def test_every_codec(partition: Partition, codec: str):
     assert max(partition.batches(), key=lambda batch: batch.last_offset - batch.base_offset).codec == codec
 
 
-@pytest.mark.parametrize("strategy", [None, "cooperative-sticky"], ids=["default", "cooperative"])
-def test_a_group_shares_partitions_and_hands_them_over(node: Node, topic: str, held: ExitStack, strategy: str | None):
+@pytest.mark.parametrize(
+    "protocol",
+    [{}, {"partition.assignment.strategy": "cooperative-sticky"}, {"group.protocol": "consumer"}],
+    ids=["default", "cooperative", "consumer"],
+)
+def test_a_group_shares_partitions_and_hands_them_over(node: Node, topic: str, held: ExitStack, protocol: dict):
     partitions.create_topic(node.address, topic, 4)
-    settings = {"group.id": topic} | ({"partition.assignment.strategy": strategy} if strategy else {})
+    settings = {"group.id": topic} | protocol
     leaving, staying = (held.enter_context(closing(new_consumer(node.address, settings))) for _ in range(2))
     for member in (leaving, staying):
         member.subscribe([topic])

@@ -53,8 +53,9 @@ def test_java_and_librdkafka_read_each_others_codecs(scenario: Scenario, partiti
     assert {batch.codec for batch in partition.batches() if batch.base_offset >= 500} == set(batches.CODECS)
 
 
-def test_a_group_resumes_where_it_left_off(scenario: Scenario):
-    read = {member: sorted(values) for member, values in scenario("group").items()}
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_a_group_resumes_where_it_left_off(scenario: Scenario, protocol: str):
+    read = {member: sorted(values) for member, values in scenario(protocol).items()}
     assert read == {member: sorted(numbered(member, 200)) for member in ("first", "second")}
 
 

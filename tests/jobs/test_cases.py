@@ -8,8 +8,28 @@ from harness.node import Node
 from jobs.runner import CASES, Case
 
 SUPPORTED = [
+    "conditions",
+    "fails-bad-cast",
+    "fails-bad-divisor",
     "fails-bad-record",
+    "fails-unknown-column",
+    "fails-unknown-option",
+    "fails-updates-into-append",
+    "filter-views-union",
     "flights-hourly",
+    "group-by-tumble",
+    "json-from-producers",
+    "late-rows-tumble",
+    "lenient-defaults",
+    "local-clock",
+    "scalar-arithmetic",
+    "scalar-casts",
+    "scalar-types",
+    "startup-and-bounds",
+    "temporal-functions",
+    "topic-routing",
+    "tumble-offset-cascade",
+    "tumbling-windows",
 ]
 
 

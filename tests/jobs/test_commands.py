@@ -1,6 +1,7 @@
 """A job's life through the `job` commands, its refusals and failures, and `skidway demo`."""
 
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Callable
@@ -8,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import librdkafka, partitions
+from harness import librdkafka, partitions, programs
 from harness.node import Node
-from harness.waiting import wait_for_value, wait_until
+from harness.waiting import wait_for_value
 
 pytestmark = pytest.mark.skidway_only
 
@@ -97,17 +98,22 @@ def test_an_undecodable_record_stops_its_job_and_is_named(node: Node, topic: str
     assert written == amounts(*range(0, 2 * len(written), 2))
 
 
-def test_the_demo_prints_windows_and_leaves_nothing_behind(program: Path, tmp_path: Path):
-    scratch, output = tmp_path / "scratch", tmp_path / "output"
-    scratch.mkdir()
-    with output.open("wb") as sink:
-        demo = subprocess.Popen([program, "demo"], stdout=sink, cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)})
-    try:
-        wait_until("windows", lambda: demo.poll() is not None or len(output.read_text().splitlines()) > 6)
-        demo.send_signal(signal.SIGINT)
-        assert demo.wait(120) == 0
-    finally:
-        demo.kill()
-        demo.wait()
-    assert len(output.read_text().splitlines()) > 6
-    assert list(scratch.iterdir()) == []
+WINDOW = r"Window .* to .* UTC\n  PAGE +VIEWS .*\n(?:  /\S* +[1-9]\d* .*\n)+"
+
+
+def test_the_demo_prints_its_windows(program: Path, tmp_path: Path):
+    demo = programs.run(program, "demo", "--windows", 2, cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    assert len(re.findall(WINDOW, demo.stdout)) == 2, demo.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_ctrl_c_ends_the_demo_and_leaves_nothing_behind(program: Path, tmp_path: Path):
+    variables = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([program, "demo"], stdout=subprocess.PIPE, cwd=tmp_path, env=variables) as demo:
+        try:
+            assert demo.stdout.readline().startswith(b"Window ")
+            demo.send_signal(signal.SIGINT)
+            demo.communicate(timeout=120)
+        finally:
+            demo.kill()
+    assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])

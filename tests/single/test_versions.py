@@ -11,8 +11,8 @@ from harness.partitions import Partition
 from harness.wire import MESSAGES, Connection, Error, frame
 
 NAMES = {kind.API_KEY: name.removesuffix("Request") for name, kind in MESSAGES.items() if name.endswith("Request")}
-# The newer consumer protocol, for which kafka-python has no schema.
-NAMES |= {68: "ConsumerGroupHeartbeat", 69: "ConsumerGroupDescribe"}
+# kafka-python has no schema for these.
+NAMES |= {64: "UnregisterBroker", 68: "ConsumerGroupHeartbeat", 69: "ConsumerGroupDescribe"}
 
 
 def advertised(address: str) -> dict[str, range]:

@@ -30,7 +30,7 @@ public final class JavaClient {
         JavaClient client = new JavaClient(args[0], args[1]);
         switch (args[2]) {
             case "codecs" -> client.codecs();
-            case "group" -> client.group();
+            case "classic", "consumer" -> client.group(args[2]);
             case "transactions" -> client.transactions();
             default -> throw new IllegalArgumentException("no scenario is named " + args[2]);
         }
@@ -51,13 +51,13 @@ public final class JavaClient {
     }
 
     /** Two members in turn, on a topic that the admin client creates; the second starts at the first's commits. */
-    private void group() throws Exception {
+    private void group(String protocol) throws Exception {
         try (Admin admin = Admin.create(settings(Map.of()))) {
             admin.createTopics(List.of(new NewTopic(topic, 4, (short) 1))).all().get();
         }
         for (String member : List.of("first", "second")) {
             try (var producer = producer(Map.of());
-                    var consumer = consumer(Map.of("group.id", topic))) {
+                    var consumer = consumer(Map.of("group.id", topic, "group.protocol", protocol))) {
                 send(producer, topic, numbered(member, 200));
                 consumer.subscribe(List.of(topic));
                 print(member, take(consumer, 200));
