@@ -84,6 +84,19 @@ def kafka_classpath(require: Callable[..., None]) -> str:
 
 
 @pytest.fixture(scope="session")
+def build_go(require: Callable[..., None], tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Path]:
+    """Builds one of the programs in clients/go."""
+    require("go")
+    folder = tmp_path_factory.mktemp("go")
+
+    def build(name: str) -> Path:
+        programs.run("go", "build", "-o", folder, f"./{name}", cwd=programs.ROOT / "tests/clients/go", seconds=500)
+        return folder / name
+
+    return build
+
+
+@pytest.fixture(scope="session")
 def full_size(pytestconfig: pytest.Config) -> bool:
     return bool(pytestconfig.getoption("--soak"))
 

@@ -37,10 +37,8 @@ def assert_scenario(cluster: Cluster, topic: str, read: list[bytes], codecs: lis
 
 
 @pytest.mark.parametrize("library", ["franz", "sarama"])
-def test_go(require: Callable[..., None], cluster: Cluster, topic: str, tmp_path: Path, library: str):
-    require("go")
-    programs.run("go", "build", "-o", tmp_path / library, f"./{library}", cwd=HERE / "go", seconds=500)
-    printed = programs.run(tmp_path / library, cluster.address, topic).stdout
+def test_go(build_go: Callable[[str], Path], cluster: Cluster, topic: str, library: str):
+    printed = programs.run(build_go(library), cluster.address, topic).stdout
     assert_scenario(cluster, topic, printed.encode().splitlines())
 
 

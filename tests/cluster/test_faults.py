@@ -2,7 +2,9 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,11 @@ UPSETS: dict[str, Callable[[Cluster, Node], object]] = {
 FAULTS = OUTAGES | UPSETS
 
 
+@pytest.fixture
+def copier(build_go: Callable[[str], Path]) -> Path:
+    return build_go("copier")
+
+
 def kill_together(nodes: list[Node]) -> None:
     for node in nodes:
         node.process.kill()
@@ -61,7 +68,7 @@ def heal(cluster: Cluster, chance: random.Random) -> None:
 
 
 def test_faults_lose_repeat_and_reorder_nothing(
-    new_cluster: Callable[..., Cluster], chance: random.Random, full_size: bool
+    copier: Path, new_cluster: Callable[..., Cluster], chance: random.Random, full_size: bool
 ):
     cluster = new_cluster(settings={"leader.imbalance.check.interval.seconds": 3})
     cluster.route_through_proxies()
@@ -69,7 +76,7 @@ def test_faults_lose_repeat_and_reorder_nothing(
     schedule = chance.sample(list(FAULTS), len(FAULTS))
     schedule += chance.choices(list(FAULTS), k=100 - len(schedule)) if full_size else []
 
-    with Workload(cluster, IMPATIENT_PRODUCER) as workload:
+    with Workload(cluster, copier, IMPATIENT_PRODUCER) as workload:
         for number, fault in enumerate(schedule, 1):
             # Some faults strike a cluster that is still recovering, and some end before it has reacted.
             settled = not full_size or chance.random() < 0.7
@@ -90,14 +97,15 @@ def test_faults_lose_repeat_and_reorder_nothing(
         assert workload.finish() == []
 
     past = workload.history
-    print(f"{len(past.acknowledged)} events acknowledged, {len(past.failed)} failed, {len(past.transactions)} copies")
+    outcomes = Counter(each.outcome.value for each in past.transactions)
+    print(f"{len(past.acknowledged)} events acknowledged, {len(past.failed)} failed; transactions: {dict(outcomes)}")
     for index in range(PARTITIONS):
         wait_until("equal replicas", lambda at=index: len({node.stored_bytes("events", at) for node in cluster}) == 1)
 
 
-def test_a_rolling_restart_fails_no_send(new_cluster: Callable[..., Cluster], full_size: bool):
+def test_a_rolling_restart_fails_no_send(copier: Path, new_cluster: Callable[..., Cluster], full_size: bool):
     cluster = new_cluster().start()
-    with Workload(cluster) as workload:
+    with Workload(cluster, copier) as workload:
         for node in list(cluster) * (5 if full_size else 1):
             workload.wait_for_progress()
             assert node.stop() == 0

@@ -1,26 +1,30 @@
-"""Real clients and a job that keep a cluster busy through faults, and note all they do in a `History`."""
+"""Real clients and a job that keep a cluster busy through faults, and note all they do in a `History`.
+
+The producer and the readers are librdkafka's. The copier is clients/go/copier, on franz-go: it speaks transactions v2,
+without which a delayed request can act on the next transaction. Also, librdkafka 2.16 can wait for ever in
+`send_offsets_to_transaction` once the group's coordinator has left the cluster's metadata.
+"""
 
 import json
+import subprocess
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message
 
 from harness import history, librdkafka, partitions
 from harness.cluster import Cluster
 from harness.history import History, Outcome, Seen, Total, Transaction
-from harness.librdkafka import QUICK_RETRIES, ClientSettings
+from harness.librdkafka import ClientSettings
 from harness.waiting import wait_until
 
 PARTITIONS = 6
-ABORT_EVERY = 4
 MOST_UNACKNOWLEDGED = 2000
-CALL_SECONDS = 60
 START = datetime(2020, 1, 1)
 WINDOW = timedelta(seconds=10)
 
@@ -56,9 +60,10 @@ def _poll(consumer: Consumer) -> list[Message]:
 
 
 class Workload:
-    def __init__(self, cluster: Cluster, producer_settings: ClientSettings | None = None) -> None:
+    def __init__(self, cluster: Cluster, copier: Path, producer_settings: ClientSettings | None = None) -> None:
         self.history = History()
         self._cluster = cluster
+        self._copier_program = copier
         settings = {"enable.idempotence": True, "acks": "all", "log_level": 0, **(producer_settings or {})}
         self._producer = librdkafka.new_producer(cluster.bootstrap, settings)
         self._latest_acknowledged = [-1] * PARTITIONS
@@ -74,18 +79,18 @@ class Workload:
         script = node.log_file.with_name("totals.sql")
         script.write_text(JOB)
         node.cli("job", "submit", script, "--parallelism", 2)
+        pipe = subprocess.PIPE
+        self._copier = subprocess.Popen([self._copier_program, self._cluster.bootstrap], stdin=pipe, stdout=pipe)
         self._clients = [
             self._pool.submit(self._send_steadily),
-            self._pool.submit(self._copy),
+            self._pool.submit(self._follow_copier),
             self._pool.submit(self._read, "copies", _seen, self.history.copies_seen),
             self._pool.submit(self._read, "totals", _total, self.history.totals_seen),
         ]
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop_sending.set()
-        self._stop.set()
-        self._pool.shutdown()
+        self._stop_clients()
         self._producer.purge()
 
     def wait_for_acknowledgements(self) -> None:
@@ -120,7 +125,7 @@ class Workload:
             self._wait("every window", lambda: {(each.window, each.shard) for each in past.totals_seen} >= windows)
         except AssertionError as error:
             stalls.append(str(error))
-        self._stop.set()
+        self._stop_clients()
         for client in self._clients:
             client.result()
         past.copies = [_seen(message) for message in librdkafka.read(self._cluster.address, "copies")]
@@ -161,49 +166,24 @@ class Workload:
             while not self._stop.is_set():
                 seen.extend(map(decode, _poll(consumer)))
 
-    def _copy(self) -> None:
-        """After any error the copier starts afresh, as an application that crashed would."""
-        settings = {"log_level": 0, **QUICK_RETRIES}
-        reading = {"group.id": "copier", "enable.auto.commit": False, "fetch.wait.max.ms": 50, **settings}
-        while not self._stop.is_set():
-            producer = librdkafka.new_producer(self._cluster.bootstrap, {"transactional.id": "copier", **settings})
-            try:
-                with closing(librdkafka.new_consumer(self._cluster.bootstrap, reading)) as consumer:
-                    producer.init_transactions(CALL_SECONDS)
-                    self._copy_from_committed_offsets(consumer, producer)
-            except KafkaException as error:
-                print(f"the copier starts again after {error}")
+    def _follow_copier(self) -> None:
+        past = self.history
+        assert self._copier.stdout
+        for line in self._copier.stdout:
+            report = json.loads(line)
+            if "read" in report:
+                records = [Seen(*record) for record in report["read"]]
+                past.events_seen += records
+                # Until the commit is asked for, nothing may make the transaction visible.
+                past.transactions.append(Transaction([each.event for each in records], Outcome.ABORTED))
+            else:
+                past.transactions[-1].outcome = Outcome(report["outcome"])
+        assert self._stop.is_set(), "the copier exited"
 
-    def _copy_from_committed_offsets(self, consumer: Consumer, producer: Producer) -> None:
-        starts = consumer.committed([TopicPartition("events", index) for index in range(PARTITIONS)], CALL_SECONDS)
-        for start in starts:
-            if start.error:
-                raise KafkaException(start.error)
-            start.offset = OFFSET_BEGINNING if start.offset < 0 else start.offset
-        consumer.assign(starts)
-        while not self._stop.is_set():
-            if records := [_seen(message) for message in _poll(consumer)]:
-                self.history.events_seen += records
-                if len(self.history.transactions) % ABORT_EVERY == 0:
-                    self._transact(consumer, producer, records, Outcome.ABORTED)
-                self._transact(consumer, producer, records, Outcome.COMMITTED)
-
-    def _transact(self, consumer: Consumer, producer: Producer, records: list[Seen], outcome: Outcome) -> None:
-        # Until the commit is asked for, nothing may make the transaction visible.
-        number, transaction = len(self.history.transactions), Transaction([each.event for each in records])
-        transaction.outcome = Outcome.ABORTED
-        self.history.transactions.append(transaction)
-        producer.begin_transaction()
-        for record in records:
-            copy = json.dumps({"event": record.event, "transaction": number})
-            producer.produce("copies", copy, partition=record.partition)
-        ends = {record.partition: record.offset + 1 for record in records}
-        offsets = [TopicPartition("events", index, end) for index, end in ends.items()]
-        producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), CALL_SECONDS)
-        producer.flush(CALL_SECONDS)
-        if outcome is Outcome.ABORTED:
-            producer.abort_transaction(CALL_SECONDS)
-        else:
-            transaction.outcome = Outcome.UNKNOWN
-            producer.commit_transaction(CALL_SECONDS)
-            transaction.outcome = Outcome.COMMITTED
+    def _stop_clients(self) -> None:
+        self._stop_sending.set()
+        self._stop.set()
+        assert self._copier.stdin
+        self._copier.stdin.close()
+        self._pool.shutdown()
+        self._copier.wait()
