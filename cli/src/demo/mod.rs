@@ -37,8 +37,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut signals = Signals::catch()?;
     let directory = tempfile::Builder::new().prefix("skidway-demo-").tempdir().context("cannot make a directory")?;
     let mut settings = NodeSettings::default();
-    settings.log_dirs = directory.path().to_str().context("the temporary directory's name is not UTF-8")?.into();
     settings.listen_on(Address::new("127.0.0.1", 0));
+    settings.log_dirs = directory.path().to_str().context("the temporary directory's name is not UTF-8")?.into();
 
     let node = Node::start(settings, NodeOptions::default())?;
     let shown = show(&node, &args, &mut signals);

@@ -48,8 +48,8 @@ impl Embedded {
 
     pub fn start(directory: &Path, options: NodeOptions) -> Self {
         let mut settings = NodeSettings::default();
-        settings.log_dirs = directory.to_str().unwrap().into();
         settings.listen_on(Address::new("127.0.0.1", 0));
+        settings.log_dirs = directory.to_str().unwrap().into();
         let node = Node::start(settings, options).unwrap();
         node.wait_until_ready().unwrap();
         Self(node)

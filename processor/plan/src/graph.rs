@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{ExpressionRef, RowType, SinkMetadata, SinkSpec, SourceField, SourceSpec, SqlType};
-use crate::{WindowAggregateSpec, WindowAssignSpec};
+use crate::{GroupAggregateSpec, JoinSpec, OverSpec, RankSpec, UnnestSpec, WindowAggregateSpec, WindowAssignSpec};
 
 pub const DEFAULT_KEY_GROUPS: u16 = 128;
 
@@ -31,6 +31,12 @@ pub struct JobSettings {
     pub parallelism: Option<u16>,
     /// `pipeline.max-parallelism`; fixed when the job is created.
     pub key_groups: Option<u16>,
+    /// `skidway.dead-letter-topic`.
+    pub dead_letter_topic: Option<String>,
+    /// `table.exec.source.idle-timeout`, for the sources that have none of their own.
+    pub idle_timeout_ms: Option<u64>,
+    /// `table.exec.state.ttl`: how long, by the wall clock, state that no watermark frees outlives its last change.
+    pub state_ttl_ms: Option<i64>,
 }
 
 /// Names an operator's state in the changelog. It should come from what the state means (a source's
@@ -94,6 +100,7 @@ pub enum Partitioning {
     Rebalance,
 }
 
+/// On an updating stream every update is a retraction of the whole old row, and then the new row.
 #[derive(Clone, Debug)]
 pub enum Operator {
     Source(Box<SourceSpec>),
@@ -102,6 +109,17 @@ pub enum Operator {
     Union,
     WindowAssign(WindowAssignSpec),
     WindowAggregate(WindowAggregateSpec),
+    GroupAggregate(GroupAggregateSpec),
+    Over(OverSpec),
+    Rank(RankSpec),
+    Join(JoinSpec),
+    Unnest(UnnestSpec),
+    /// Turns upserts into an updating stream: a row replaces the last of its key, and a delete needs only its key.
+    /// Its input edge hashes by that key.
+    Normalize,
+    /// Turns an updating stream, in which rows may share the key that its input edge hashes by, into upserts by that
+    /// key: an insert or an update's addition with the latest row left, or a delete when none is.
+    Materialize,
     Sink(Box<SinkSpec>),
 }
 
@@ -154,6 +172,11 @@ impl JobPlan {
         })
     }
 
+    /// Every topic that the job writes, some more than once.
+    pub fn written_topics(&self) -> impl Iterator<Item = &String> {
+        self.sinks().flat_map(|sink| &sink.topics).chain(&self.settings.dead_letter_topic)
+    }
+
     fn output_of(&self, operator: &Operator, edges: &[Edge]) -> Result<RowType, PlanError> {
         let mut inputs = Vec::new();
         for edge in edges {
@@ -175,14 +198,20 @@ impl JobPlan {
                 Ok((*first).clone())
             }
             (Operator::WindowAssign(spec), [input]) => {
-                require(spec.window.is_valid(), "a window is empty")?;
-                spec.output(input).ok_or(PlanError("a window's time column is not an event time"))
+                spec.output(input).ok_or(PlanError("a window function does not fit its input"))
             }
-            (Operator::WindowAggregate(spec), [input]) => {
-                require(spec.window.is_valid(), "a window is empty")?;
-                let by_keys = matches!(&edges[0].partitioning, Partitioning::KeyHash(keys) if *keys == spec.keys);
-                require(by_keys, "an aggregate's input is not hashed by its keys")?;
-                spec.output(input).ok_or(PlanError("an aggregate's columns do not fit its input"))
+            (Operator::WindowAggregate(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
+            (Operator::GroupAggregate(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
+            (Operator::Over(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
+            (Operator::Rank(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
+            (Operator::Join(spec), [left, right]) => {
+                let keys: (Vec<_>, Vec<_>) = spec.keys.iter().map(|key| (key.left, key.right)).unzip();
+                keyed(&edges[0], &keys.0, Some(keyed(&edges[1], &keys.1, spec.output(left, right))?))
+            }
+            (Operator::Unnest(spec), [input]) => spec.output(input).ok_or(PlanError("a column cannot be unnested")),
+            (Operator::Normalize | Operator::Materialize, [input]) => {
+                require(matches!(edges[0].partitioning, Partitioning::KeyHash(_)), "upserts are not hashed by a key")?;
+                Ok((*input).clone())
             }
             (Operator::Sink(spec), [input]) => check_sink(spec, input).map(|()| RowType::default()),
             _ => Err(PlanError("an operator has the wrong number of inputs")),
@@ -214,6 +243,12 @@ fn check_sink(spec: &SinkSpec, input: &RowType) -> Result<(), PlanError> {
         };
         require(fits, "metadata is mistyped")
     })
+}
+
+fn keyed(edge: &Edge, keys: &[usize], output: Option<RowType>) -> Result<RowType, PlanError> {
+    let by_keys = matches!(&edge.partitioning, Partitioning::KeyHash(hashed) if hashed == keys);
+    require(by_keys, "a keyed operator's input is not hashed by its keys")?;
+    output.ok_or(PlanError("a keyed operator does not fit its input"))
 }
 
 fn same_types(left: &RowType, right: &RowType) -> bool {

@@ -4,12 +4,17 @@
 //! compiling the same text must give the same [`OperatorId`]s, which is how saved state finds its
 //! operator.
 
+mod aggregate;
 mod connector;
 mod expression;
 mod graph;
+mod join;
+mod rank;
 mod row;
+mod unnest;
 mod window;
 
+pub use aggregate::{AggregateCall, AggregateFunction, Frame, GroupAggregateSpec, OverCall, OverSpec};
 pub use connector::{
     Bound, Format, JsonOptions, Payload, SinkMetadata, SinkPartitioner, SinkSpec, SourceField, SourceMetadata,
     SourceSpec, Startup, TimestampStandard, WatermarkEmit, WatermarkSpec,
@@ -19,5 +24,8 @@ pub use graph::{
     CalcSpec, DEFAULT_KEY_GROUPS, Edge, JobPlan, JobSettings, Node, NodeIndex, Operator, OperatorId, Partitioning,
     PlanError,
 };
+pub use join::{JoinKey, JoinKind, JoinMode, JoinSpec};
+pub use rank::{RankMode, RankSpec, SortKey};
 pub use row::{Column, RowKind, RowType, SqlType, UTC};
-pub use window::{AggregateCall, AggregateFunction, Window, WindowAggregateSpec, WindowAssignSpec};
+pub use unnest::UnnestSpec;
+pub use window::{MAX_WINDOWS_PER_ROW, Time, Window, WindowAggregateSpec, WindowAssignSpec};

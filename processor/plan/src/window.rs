@@ -1,111 +1,127 @@
-//! Event-time windows and the aggregates over them.
+//! Windows, and the two kinds of time that they and other operators follow.
 
-use crate::{Column, RowType, SqlType};
+use jiff::tz::TimeZone;
 
-/// Windows include their start, exclude their end, and align to the epoch (in UTC) plus the offset.
+use crate::{AggregateCall, Column, RowType, SqlType};
+
+/// A bare window function may turn one row into at most this many.
+pub const MAX_WINDOWS_PER_ROW: i64 = 1 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Window {
-    Tumble { size_ms: i64, offset_ms: i64 },
+pub enum Time {
+    /// A millisecond timestamp column, whose progress is the watermark.
+    Event(usize),
+    /// The wall clock when a row reaches the operator, as a `TIMESTAMP_LTZ(3)`.
+    Processing,
 }
 
-/// A window function without an aggregate. It emits at once and drops only rows whose time is NULL.
+impl Time {
+    /// `None` if it names a column that is not an event time of `input`.
+    pub fn sql_type(self, input: &RowType) -> Option<SqlType> {
+        let Self::Event(column) = self else { return Some(SqlType::TimestampLtz(3)) };
+        match input.columns.get(column)?.sql_type {
+            SqlType::Timestamp(0..=3) => Some(SqlType::Timestamp(3)),
+            SqlType::TimestampLtz(0..=3) => Some(SqlType::TimestampLtz(3)),
+            _ => None,
+        }
+    }
+}
+
+/// Windows include their start and exclude their end. All but sessions align to the epoch plus the offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Window {
+    Tumble {
+        size_ms: i64,
+        offset_ms: i64,
+    },
+    /// The size need not be a multiple of the slide.
+    Hop {
+        slide_ms: i64,
+        size_ms: i64,
+        offset_ms: i64,
+    },
+    /// The size must be a multiple of the step.
+    Cumulate {
+        step_ms: i64,
+        size_ms: i64,
+        offset_ms: i64,
+    },
+    /// Only in an aggregate, whose keys partition the sessions.
+    Session {
+        gap_ms: i64,
+    },
+}
+
+/// A window function without an aggregate. It emits a row at once for each of its windows, and drops only rows whose
+/// time is NULL.
 ///
 /// Output: the input's columns, then `window_start`, `window_end` and `window_time`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WindowAssignSpec {
     pub window: Window,
-    pub time_column: usize,
+    pub time: Time,
+    /// Windows on a `TIMESTAMP_LTZ` follow this zone's wall clock. Others pay it no heed.
+    pub zone: TimeZone,
 }
 
-/// Assigns windows and aggregates by them. Its input edge hashes by `keys`.
+/// Assigns inserted rows to windows and aggregates by them. Its input edge hashes by `keys`.
 ///
-/// Output: the keys, then `window_start`, `window_end` and `window_time`, then the aggregates.
+/// Output: the keys, then `window_start`, `window_end` and `window_time`, then the aggregates. Rows that already have
+/// windows are regrouped by a tumble of 1 ms on their `window_time`, with their start and end among the keys.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WindowAggregateSpec {
     pub window: Window,
-    pub time_column: usize,
+    pub time: Time,
+    /// As in [`WindowAssignSpec`].
+    pub zone: TimeZone,
     pub keys: Vec<usize>,
     pub aggregates: Vec<AggregateCall>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AggregateCall {
-    pub function: AggregateFunction,
-    /// An input column; `None` only for `COUNT(*)`.
-    pub argument: Option<usize>,
-    /// `FILTER (WHERE ...)`: a boolean input column.
-    pub filter: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AggregateFunction {
-    Count,
-    Sum,
-    Min,
-    Max,
-    Avg,
-}
-
-impl AggregateFunction {
-    /// Flink's result type, or `None` if the function does not take such an argument.
-    pub fn result_type(self, argument: Option<&SqlType>) -> Option<SqlType> {
-        use SqlType::{BigInt, Decimal, Double, Float, Int, SmallInt, TinyInt};
-        match (self, argument) {
-            (Self::Count, _) => Some(BigInt),
-            (Self::Min | Self::Max, _) => argument.cloned(),
-            (Self::Sum, Some(&Decimal { scale, .. })) => Some(Decimal { precision: 38, scale }),
-            (Self::Avg, Some(&Decimal { scale, .. })) => Some(Decimal { precision: 38, scale: scale.max(6) }),
-            (Self::Sum | Self::Avg, Some(TinyInt | SmallInt | Int | BigInt | Float | Double)) => argument.cloned(),
-            (Self::Sum | Self::Avg, _) => None,
-        }
-    }
+    /// How long after it has fired a window takes rows and fires again. Above 0 the output is updating. Not for sessions.
+    pub allowed_lateness_ms: i64,
 }
 
 impl Window {
-    pub(crate) fn is_valid(self) -> bool {
-        let Self::Tumble { size_ms, .. } = self;
-        size_ms > 0
+    fn is_valid(self) -> bool {
+        match self {
+            Self::Tumble { size_ms, .. } => size_ms > 0,
+            Self::Hop { slide_ms, size_ms, .. } => slide_ms > 0 && size_ms > 0,
+            Self::Cumulate { step_ms, size_ms, .. } => step_ms > 0 && size_ms > 0 && size_ms % step_ms == 0,
+            Self::Session { gap_ms } => gap_ms > 0,
+        }
+    }
+
+    /// `window_start`, `window_end` and `window_time`.
+    fn columns(self, time: Time, input: &RowType) -> Option<[Column; 3]> {
+        Some([
+            Column::new("window_start", SqlType::Timestamp(3)),
+            Column::new("window_end", SqlType::Timestamp(3)),
+            Column::new("window_time", time.sql_type(input).filter(|_| self.is_valid())?),
+        ])
     }
 }
 
-/// `window_start`, `window_end` and `window_time` for the time column at this position.
-fn window_columns(input: &RowType, time_column: usize) -> Option<[Column; 3]> {
-    let time = match input.columns.get(time_column)?.sql_type {
-        SqlType::Timestamp(0..=3) => SqlType::Timestamp(3),
-        SqlType::TimestampLtz(0..=3) => SqlType::TimestampLtz(3),
-        _ => return None,
-    };
-    Some([
-        Column::new("window_start", SqlType::Timestamp(3)),
-        Column::new("window_end", SqlType::Timestamp(3)),
-        Column::new("window_time", time),
-    ])
-}
-
 impl WindowAssignSpec {
-    /// `None` if the time column is not an event time of `input`.
+    /// `None` if the window is not one that rows can be labelled with, or the time is not one of `input`.
     pub fn output(&self, input: &RowType) -> Option<RowType> {
-        Some(input.columns.iter().cloned().chain(window_columns(input, self.time_column)?).collect())
+        let labels = self.window.columns(self.time, input)?;
+        let windows_per_row = match self.window {
+            Window::Tumble { .. } => 1,
+            Window::Hop { slide_ms: step_ms, size_ms, .. } | Window::Cumulate { step_ms, size_ms, .. } => {
+                size_ms / step_ms
+            }
+            Window::Session { .. } => return None,
+        };
+        (windows_per_row <= MAX_WINDOWS_PER_ROW).then(|| input.columns.iter().cloned().chain(labels).collect())
     }
 }
 
 impl WindowAggregateSpec {
-    /// `None` if a column is missing from `input` or has a type that does not fit its use.
+    /// `None` if the window is invalid, or a column is missing from `input` or has a type that does not fit its use.
     pub fn output(&self, input: &RowType) -> Option<RowType> {
-        let mut columns = self.keys.iter().map(|&key| input.columns.get(key).cloned()).collect::<Option<Vec<_>>>()?;
-        columns.extend(window_columns(input, self.time_column)?);
-        for (position, call) in self.aggregates.iter().enumerate() {
-            let argument = match call.argument {
-                Some(column) => Some(&input.columns.get(column)?.sql_type),
-                None => None,
-            };
-            if let Some(filter) = call.filter
-                && input.columns.get(filter)?.sql_type != SqlType::Boolean
-            {
-                return None;
-            }
-            columns.push(Column::new(format!("aggregate_{position}"), call.function.result_type(argument)?));
-        }
-        Some(RowType { columns })
+        let most_lateness_ms = if matches!(self.window, Window::Session { .. }) { 0 } else { i64::MAX };
+        let labels = self.window.columns(self.time, input);
+        let labels = labels.filter(|_| (0..=most_lateness_ms).contains(&self.allowed_lateness_ms))?;
+        let keys = self.keys.iter().map(|&key| input.columns.get(key).cloned());
+        keys.chain(labels.map(Some)).chain(self.aggregates.iter().map(|call| call.result(input, false))).collect()
     }
 }

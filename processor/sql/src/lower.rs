@@ -92,7 +92,7 @@ impl Lowering<'_> {
             }
             Node::Window { input, window, time } => {
                 let Built { index, mut columns } = self.build(input)?;
-                let spec = WindowAssignSpec { window: *window, time_column: position(&columns, *time) };
+                let spec = WindowAssignSpec { window: *window, time: skidway_plan::Time::Event(position(&columns, *time)), zone: jiff::tz::TimeZone::UTC };
                 columns.extend(input.fields.len()..relation.fields.len());
                 Built { index: self.add("window", Operator::WindowAssign(spec), vec![Edge::forward(index)])?, columns }
             }
@@ -141,15 +141,16 @@ impl Lowering<'_> {
         let call = |call: &AggregateCall| AggregateCall {
             function: call.function,
             argument: call.argument.map(place),
+            distinct: call.distinct,
             filter: call.filter.map(place),
         };
         let keys: Vec<_> = aggregate.keys.iter().copied().map(place).collect();
         let aggregates = aggregate.calls.iter().map(call).collect();
-        let spec = WindowAggregateSpec { window, time_column: place(time), keys: keys.clone(), aggregates };
+        let spec = WindowAggregateSpec { window, time: skidway_plan::Time::Event(place(time)), zone: jiff::tz::TimeZone::UTC, keys: keys.clone(), aggregates, allowed_lateness_ms: 0 };
 
         let mut tables = BTreeSet::new();
         add_tables(relation, &mut tables);
-        let skidway_plan::Window::Tumble { size_ms, offset_ms } = window;
+        let skidway_plan::Window::Tumble { size_ms, offset_ms } = window else { unreachable!() };
         let description = format!(
             "aggregate in {} of {} by tumble {size_ms} {offset_ms} on {}: {}",
             aggregate.owner,

@@ -94,6 +94,9 @@ impl Builder<'_> {
         let node = plan.node(index);
         let operator: Box<dyn Operator> = match &node.operator {
             Spec::Source(_) => unreachable!("a source has no input"),
+            Spec::GroupAggregate(_) | Spec::Over(_) | Spec::Rank(_) | Spec::Join(_) | Spec::Unnest(_) | Spec::Normalize | Spec::Materialize => {
+                return Err(Failure::Fatal("the runtime lacks one of the job's operators".into()));
+            }
             Spec::Calc(spec) => Box::new(Calc::new(spec)),
             Spec::Union => Box::new(Union { schema: node.output.to_arrow() }),
             Spec::WindowAssign(spec) => Box::new(WindowAssign::new(spec, &node.output)),

@@ -110,8 +110,8 @@ impl Pipeline {
         keys: &[usize],
         calls: &[(AggregateFunction, Option<usize>)],
     ) -> Self {
-        let aggregates = calls.iter().map(|&(function, argument)| AggregateCall { function, argument, filter: None });
-        let spec = WindowAggregateSpec { window, time_column, keys: keys.into(), aggregates: aggregates.collect() };
+        let aggregates = calls.iter().map(|&(function, argument)| AggregateCall { function, argument, distinct: false, filter: None });
+        let spec = WindowAggregateSpec { window, time: skidway_plan::Time::Event(time_column), zone: jiff::tz::TimeZone::UTC, keys: keys.into(), aggregates: aggregates.collect(), allowed_lateness_ms: 0 };
         let edge = Edge::key_hash(self.last, keys.into());
         self.then(Operator::WindowAggregate(spec), vec![edge])
     }

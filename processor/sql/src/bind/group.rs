@@ -200,7 +200,7 @@ impl Grouping {
             let length =
                 argument.map(|argument| &input[argument]).filter(|of| of.ty == call.ty).and_then(|of| of.length);
             let result = Field { length, ..Field::new(name, call.ty.clone()) };
-            (number, AggregateCall { function: call.function, argument, filter }, result)
+            (number, AggregateCall { function: call.function, argument, distinct: false, filter }, result)
         });
         described.collect()
     }

@@ -48,7 +48,7 @@ fn a_window_aggregate_decodes_only_what_it_uses_and_hashes_by_its_keys() {
     let types: Vec<_> = plan.nodes()[1].output.columns.iter().map(|column| column.sql_type.clone()).collect();
     assert_eq!(types, [SqlType::String, SqlType::Int, SqlType::Timestamp(3)]);
     let (_, spec) = aggregates(&plan)[0];
-    assert_eq!((spec.window, spec.time_column, &spec.keys[..]), (HOUR, 2, &[0][..]));
+    assert_eq!((spec.window, spec.time, &spec.keys[..]), (HOUR, skidway_plan::Time::Event(2), &[0][..]));
     assert_eq!((spec.aggregates[0].function, spec.aggregates[0].argument), (AggregateFunction::Sum, Some(1)));
     assert_eq!(plan.nodes()[2].inputs[0].partitioning, Partitioning::KeyHash(vec![0]));
 }

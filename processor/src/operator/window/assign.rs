@@ -22,7 +22,7 @@ impl WindowAssign {
         let labels = &output.columns[output.columns.len() - 3..];
         Self {
             assigner: Assigner::new(spec.window),
-            time_column: spec.time_column,
+            time_column: super::time_column(spec.time),
             schema: output.to_arrow(),
             labels: labels.iter().map(|column| ColumnBuilder::new(&column.sql_type)).collect(),
         }

@@ -81,11 +81,11 @@ impl Groups {
             return Err(Failure::Fatal("a window aggregate takes only inserts, and its input retracted a row".into()));
         }
         let view = |column: usize| ColumnView::new(rows.batch.column(column));
-        let (times, keys) = (view(self.spec.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
+        let (times, keys) = (view(super::time_column(self.spec.time)), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
         let (mut slots, mut key, mut late) = (Vec::with_capacity(rows.len()), Vec::new(), 0);
         for row in 0..rows.len() {
             let Value::Int(time) = times.get(row) else {
-                let column = rows.batch.schema_ref().field(self.spec.time_column).name();
+                let column = rows.batch.schema_ref().field(super::time_column(self.spec.time)).name();
                 return Err(Failure::Fatal(format!(
                     "a row's event time `{column}` is NULL, so it is in no window; filter such rows out before the window"
                 )));

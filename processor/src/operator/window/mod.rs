@@ -33,7 +33,8 @@ struct Assigner {
 }
 
 impl Assigner {
-    fn new(Window::Tumble { size_ms, offset_ms }: Window) -> Self {
+    fn new(window: Window) -> Self {
+        let Window::Tumble { size_ms, offset_ms } = window else { unreachable!("only tumbling windows are planned") };
         Self { size_ms, offset_ms, last: 0..0 }
     }
 
@@ -61,4 +62,9 @@ impl Assigner {
         };
         to == Watermark::END || windows_due(from) < windows_due(to)
     }
+}
+
+fn time_column(time: skidway_plan::Time) -> usize {
+    let skidway_plan::Time::Event(column) = time else { unreachable!("only event time is planned") };
+    column
 }
