@@ -67,7 +67,6 @@ pub(crate) fn start(broker: &Arc<Broker>) {
 async fn send_heartbeats(broker: Arc<Broker>) {
     let in_flight = Arc::new(Mutex::new(BTreeSet::new()));
     loop {
-        broker.liveness.lock().tick(broker.host.monotonic_ms());
         let image = broker.quorum.image();
         // Falling silent is how a node with a stuck disk gives up its leaderships.
         let healthy = !broker.has_failed() && !broker.replicas.disk_is_stuck();

@@ -113,6 +113,7 @@ pub(crate) async fn run(broker: Arc<Broker>, mut queue: mpsc::Receiver<Queued>) 
     loop {
         let mut petitions = Vec::new();
         host.timeout(TICK_MS, queue.recv_many(&mut petitions, QUEUED_PETITIONS)).await;
+        broker.liveness.lock().tick(host.monotonic_ms());
         let Some(term) = broker.quorum.office() else { continue };
         let image = broker.quorum.image();
         let silent = broker.liveness.lock().silent(&image);

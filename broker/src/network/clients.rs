@@ -16,7 +16,7 @@ use skidway_protocol::guard;
 use skidway_protocol::messages::ApiKey;
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::timeout;
 
 use super::budget::{Budget, ORDINARY_BYTES};
@@ -33,6 +33,14 @@ const QUEUED_FRAMES: usize = 8;
 const MAX_AWAITED_REPLIES: usize = 256;
 /// Replies to requests that arrived together are written together, up to this size.
 const MAX_GATHERED_BYTES: usize = 32 << 10;
+
+/// A frame, and its share of each half of the [`Budget`].
+#[derive(Default)]
+struct Request {
+    frame: Bytes,
+    ordinary: Option<OwnedSemaphorePermit>,
+    large: Option<OwnedSemaphorePermit>,
+}
 
 #[derive(Default)]
 struct Link {
@@ -87,7 +95,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn run(mut self, frames: &mpsc::Sender<Bytes>) -> Result<(), Hangup> {
+    async fn run(mut self, frames: &mpsc::Sender<Request>) -> Result<(), Hangup> {
         let (host, settings) = (&self.broker.host, &self.broker.fixed_settings);
         loop {
             let length = match host.timeout(settings.connections_max_idle_ms as u64, self.source.length()).await {
@@ -106,10 +114,11 @@ impl Reader<'_> {
     }
 
     /// The deadline covers only the client's own slowness, never a wait for the budget.
-    async fn body(&mut self, length: usize) -> Result<Bytes, Hangup> {
+    async fn body(&mut self, length: usize) -> Result<Request, Hangup> {
         let (host, deadline_ms) = (&self.broker.host, self.broker.fixed_settings.request_frame_timeout_ms as u64);
         if length <= SMALL_BYTES {
-            return Ok(host.timeout(deadline_ms, self.source.small(length)).await.ok_or(Hangup::SlowRequest)??);
+            let frame = host.timeout(deadline_ms, self.source.small(length)).await.ok_or(Hangup::SlowRequest)??;
+            return Ok(Request { frame, ..Request::default() });
         }
         let key = host.timeout(deadline_ms, self.source.peek(2)).await.ok_or(Hangup::SlowRequest)??;
         let is_produce = key == (ApiKey::Produce as i16).to_be_bytes();
@@ -119,15 +128,15 @@ impl Reader<'_> {
         host.timeout(deadline_ms, self.source.peek(SMALL_BYTES / 2)).await.ok_or(Hangup::SlowRequest)??;
 
         let ordinary = length.min(ORDINARY_BYTES);
-        let permit = self.budget.ordinary.reserve(ordinary).await;
+        let mut request =
+            Request { ordinary: Some(self.budget.ordinary.reserve(ordinary).await), ..Request::default() };
         let mut frame = LargeFrame::new(length);
-        frame.permits.push(permit);
         host.timeout(deadline_ms, self.source.fill(&mut frame, ordinary)).await.ok_or(Hangup::SlowRequest)??;
         if let rest @ 1.. = length * if is_produce { 1 } else { guard::DECODED_SIZE_FACTOR } - ordinary {
-            frame.permits.push(self.budget.large.reserve(rest).await);
+            request.large = Some(self.budget.large.reserve(rest).await);
             host.timeout(deadline_ms, self.source.fill(&mut frame, length)).await.ok_or(Hangup::SlowRequest)??;
         }
-        Ok(Bytes::from_owner(frame))
+        Ok(Request { frame: Bytes::from_owner(frame), ..request })
     }
 }
 
@@ -143,7 +152,7 @@ struct Responder {
 }
 
 impl Responder {
-    async fn run(mut self, mut queue: mpsc::Receiver<Bytes>) -> Result<(), Hangup> {
+    async fn run(mut self, mut queue: mpsc::Receiver<Request>) -> Result<(), Hangup> {
         let outcome = async {
             while let Some(frame) = self.next_frame(&mut queue).await? {
                 self.link.busy.store(true, Ordering::Relaxed);
@@ -157,7 +166,7 @@ impl Responder {
     }
 
     /// Sends replies as they become ready, until the next request is there.
-    async fn next_frame(&mut self, queue: &mut mpsc::Receiver<Bytes>) -> Result<Option<Bytes>, Hangup> {
+    async fn next_frame(&mut self, queue: &mut mpsc::Receiver<Request>) -> Result<Option<Request>, Hangup> {
         loop {
             while let Some(reply) = self.awaited.front_mut().and_then(|reply| reply.now_or_never()) {
                 self.take_first(reply)?;
@@ -187,7 +196,8 @@ impl Responder {
         Ok(())
     }
 
-    async fn handle(&mut self, frame: Bytes) -> Result<(), Hangup> {
+    async fn handle(&mut self, request: Request) -> Result<(), Hangup> {
+        let Request { frame, ordinary: _held, mut large } = request;
         let is = |key: ApiKey| frame.starts_with(&(key as i16).to_be_bytes());
         let (is_produce, is_fetch) = (is(ApiKey::Produce), is(ApiKey::Fetch));
         while let Some(first) = self.awaited.front_mut().filter(|_| !is_produce) {
@@ -195,10 +205,14 @@ impl Responder {
             self.take_first(reply)?;
         }
         let (broker, client, link) = (self.broker.clone(), self.client.clone(), self.link.clone());
+        // Coordinators keep parts of requests for long, and those must not hold on to a whole read buffer.
+        let frame = if is_produce || is_fetch { frame } else { Bytes::copy_from_slice(&{ frame }) };
         let mut answer = pin!(broker.answer(&client, frame));
         let answer = match (&mut answer).now_or_never() {
             Some(answer) => answer,
             None => {
+                // Members of a group wait for each other, so none may hold what the last one needs to get in.
+                large.take_if(|_| !is_produce);
                 self.write().await?;
                 match is_fetch {
                     false => answer.await,

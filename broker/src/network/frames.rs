@@ -8,7 +8,6 @@ use std::io;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::budget::ORDINARY_BYTES;
 
@@ -25,7 +24,6 @@ pub(super) struct FrameReader<R> {
 /// A frame too large for the shared buffer, while it is being read and for as long as any part of it is in use.
 pub(super) struct LargeFrame {
     bytes: Vec<u8>,
-    pub permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
@@ -102,7 +100,7 @@ impl LargeFrame {
         let reused = fitting.map(|index| spare.remove(index));
         drop(spare);
         let bytes = reused.unwrap_or_else(|| Vec::with_capacity(length.next_power_of_two().min(ORDINARY_BYTES)));
-        Self { bytes, permits: Vec::new() }
+        Self { bytes }
     }
 }
 

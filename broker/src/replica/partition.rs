@@ -197,6 +197,7 @@ impl Partition {
         // Only consumers that read from a follower need its high watermark promptly, and they need racks.
         let committed_more = old.is_none_or(|old| old.marks.high_watermark != new.marks.high_watermark);
         if differs(|seen| [seen.position.end, seen.marks.start, seen.marks.flush_wanted])
+            || old.is_some_and(|old| old.partition_epoch != new.partition_epoch)
             || (committed_more && self.shared.settings.broker_rack.is_some())
         {
             inner.followers.wake(self.id);

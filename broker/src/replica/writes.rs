@@ -17,6 +17,7 @@ use crate::transaction::verify_partition;
 
 /// The marker of a producer's last transaction may well arrive while its next one is being verified.
 const VERIFICATION_ATTEMPTS: usize = 3;
+const CONFIRM_TIMEOUT_MS: u64 = 500;
 
 /// Where a batch went. It is only as safe as its writer asked once [`Receipt::settled`] has returned.
 pub(crate) struct Receipt {
@@ -174,7 +175,10 @@ impl Broker {
         }
         let batch = in_topic_codec(batch, settings).map_err(|error| Refusal::new(error.code(), error.to_string()))?;
         if !batch.header.is_transactional() {
-            return partition.append(&batch, Origin::Client, None, None, until);
+            return match partition.append(&batch, Origin::Client, None, None, until) {
+                Err(refusal) => Err(Box::pin(self.unless_deposed(partition, refusal)).await),
+                appended => appended,
+            };
         }
         let unnamed = || {
             Refusal::new(
@@ -188,14 +192,30 @@ impl Broker {
             if token.is_some() && Rule::VerifyTransactions.holds() {
                 let (id, epoch) = (batch.header.producer_id, batch.header.producer_epoch);
                 let Transaction { id: name, joins_on_write } = transaction;
-                Box::pin(verify_partition(self, name, id, epoch, &partition.topic, partition.id, joins_on_write)).await?;
+                Box::pin(verify_partition(self, name, id, epoch, &partition.topic, partition.id, joins_on_write))
+                    .await?;
             }
             match partition.append(&batch, Origin::Client, None, token, Stage::Durable) {
                 Err(refusal) if refusal.code() == ErrorCode::InvalidTxnState && attempt < VERIFICATION_ATTEMPTS => {}
-                result => return result,
+                Err(refusal) => return Err(Box::pin(self.unless_deposed(partition, refusal)).await),
+                appended => return appended,
             }
         }
         unreachable!("the last attempt returns")
+    }
+
+    /// A leader that was replaced without knowing it lacks the producer's latest batches, and would call the next one
+    /// out of order. Some clients take that for lost data, so the controller is asked first.
+    async fn unless_deposed(self: &Arc<Self>, partition: &Partition, refusal: Refusal) -> Refusal {
+        if !matches!(refusal.code(), ErrorCode::OutOfOrderSequenceNumber | ErrorCode::UnknownProducerId) {
+            return refusal;
+        }
+        let epoch = || partition.leading().map(|leading| leading.epoch);
+        let before = epoch();
+        match self.current_image(CONFIRM_TIMEOUT_MS).await.is_ok() && before.is_ok() && epoch() == before {
+            true => refusal,
+            false => ErrorCode::NotLeaderOrFollower.into(),
+        }
     }
 }
 

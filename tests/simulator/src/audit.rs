@@ -63,6 +63,15 @@ fn latest_values<'a>(rows: impl IntoIterator<Item = &'a Row>) -> BTreeMap<String
     latest.into_iter().filter_map(|(key, value)| key.zip(value)).collect()
 }
 
+/// What a compacted partition holds. Fails the run unless every replica holds the same.
+pub fn table(cluster: &Cluster, topic: &str, index: i32) -> BTreeMap<String, String> {
+    let (id, state) = (cluster.partition_id(topic, index), cluster.state(topic, index));
+    let mut copies = state.replicas.iter().map(|&node| latest_values(&rows(cluster, node, id)));
+    let table = copies.next().expect("a partition has a replica");
+    copies.for_each(|copy| assert_eq!(copy, table, "the table's replicas differ"));
+    table
+}
+
 /// `offsets` is what each transactional producer's group has committed.
 pub(crate) fn audit(cluster: &Cluster, notes: &Notes, offsets: &BTreeMap<&'static str, i64>) {
     let strict = cluster.spec.keeps_committed_records;
@@ -72,8 +81,7 @@ pub(crate) fn audit(cluster: &Cluster, notes: &Notes, offsets: &BTreeMap<&'stati
         let copies: Vec<_> = cluster.state(topic, index).replicas.iter().map(|&node| rows(cluster, node, id)).collect();
         let log = &copies[0];
         if topic == TABLE {
-            let mut table = latest_values(log);
-            copies.iter().for_each(|copy| assert_eq!(latest_values(copy), table, "the table's replicas differ"));
+            let mut table = table(cluster, topic, index);
             for (name, number) in offsets {
                 assert_eq!(
                     table.remove(*name),

@@ -26,11 +26,11 @@ pub struct Client {
     pub timeout_ms: u64,
 }
 
-pub(crate) fn text(text: &str) -> StrBytes {
+pub fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
 }
 
-pub(crate) fn checked(code: i16) -> Result<(), ErrorCode> {
+pub fn checked(code: i16) -> Result<(), ErrorCode> {
     ErrorCode::try_from_code(code).map_or(Ok(()), Err)
 }
 

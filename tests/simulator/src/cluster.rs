@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use skidway_broker::metadata::{Endpoint, Image, PartitionState};
 use skidway_broker::{Broker, Environment, Host, Lane, ReplicaView};
 use skidway_config::NodeSettings;
-use skidway_protocol::{NodeId, PartitionId};
+use skidway_protocol::batch::BatchHeader;
+use skidway_protocol::{NodeId, Offset, PartitionId};
 use skidway_storage::sim::SimDisk;
 
 use crate::invariants::Invariants;
@@ -89,6 +90,7 @@ struct Node {
     stalled_until_ms: u64,
     /// Why the broker last ended itself, or would not start.
     failure: Option<String>,
+    settings: Vec<(&'static str, String)>,
 }
 
 struct SimHost {
@@ -139,7 +141,7 @@ impl Cluster {
             let disk = SimDisk::new(world.random(..));
             (
                 NodeId(id),
-                Node { disk, running: None, deaths: 0, clock_offset_ms: 0, stalled_until_ms: 0, failure: None },
+                Node { disk, running: None, deaths: 0, clock_offset_ms: 0, stalled_until_ms: 0, failure: None, settings: Vec::new() },
             )
         };
         let nodes = Mutex::new((1..=spec.nodes).map(node).collect());
@@ -173,6 +175,11 @@ impl Cluster {
         self.with_node(id, |node| node.failure.take())
     }
 
+    /// Gives one node a setting of its own, from its next start on.
+    pub fn configure(&self, id: NodeId, name: &'static str, value: impl ToString) {
+        self.with_node(id, |node| node.settings.push((name, value.to_string())));
+    }
+
     /// Does nothing if the node is running.
     pub fn start(&self, id: NodeId) {
         if self.process(id).is_some() {
@@ -182,7 +189,8 @@ impl Cluster {
         let voters: Vec<_> =
             (1..=self.spec.voters).map(|voter| format!("{voter}@{}", peer_address(NodeId(voter)))).collect();
         let own = [("node.id", id.to_string()), ("controller.quorum.voters", voters.join(","))];
-        let chosen = own.iter().chain(&self.spec.settings).map(|(name, value)| (*name, value.as_str()));
+        let configured = self.with_node(id, |node| node.settings.clone());
+        let chosen = own.iter().chain(&self.spec.settings).chain(&configured).map(|(name, value)| (*name, value.as_str()));
         SETTINGS
             .into_iter()
             .chain(chosen)
@@ -315,6 +323,22 @@ impl Cluster {
 
     pub async fn healthy(&self) {
         self.until("the cluster is healthy", || self.is_healthy()).await;
+    }
+
+    /// Whether the cluster is healthy, and no transaction is open in any log.
+    pub fn is_settled(&self) -> bool {
+        let is_stable = |broker: Arc<Broker>| broker.replica_views().iter().all(|view| view.last_stable == view.end);
+        self.is_healthy() && self.node_ids().into_iter().filter_map(|node| self.broker(node)).all(is_stable)
+    }
+
+    /// Fails the run unless the batch that a producer was told is at `offset` is the one committed there.
+    pub fn check_acknowledged(&self, id: PartitionId, offset: Offset, sent: &BatchHeader) {
+        if !self.spec.keeps_committed_records {
+            return;
+        }
+        let committed = self.invariants.lock().committed_at(id, offset);
+        let is_there = committed.is_some_and(|header| (header.base_offset, header.crc) == (offset, sent.crc));
+        assert!(is_there, "an acknowledged batch is lost: offset {offset} holds {committed:?}, not {sent:?}");
     }
 
     /// Every partition and replica, for a failure's message.

@@ -40,6 +40,12 @@ impl Invariants {
         self.nodes.remove(&node);
     }
 
+    /// The committed batch that holds `offset`, if one has been seen.
+    pub fn committed_at(&self, id: PartitionId, offset: Offset) -> Option<BatchHeader> {
+        let (_, header) = self.partitions.get(&id)?.batches.range(offset..).next()?;
+        Some(*header).filter(|header| header.base_offset <= offset)
+    }
+
     pub fn check(&mut self, broker: &Broker) -> Result<(), String> {
         let (node, views, image) = (broker.node_id(), broker.replica_views(), broker.image());
         if image.index <= self.image.index && self.nodes.get(&node) == Some(&views) {

@@ -14,8 +14,8 @@ mod run;
 mod workload;
 mod world;
 
-pub use audit::{Row, rows};
-pub use client::Client;
+pub use audit::{Row, rows, table};
+pub use client::{Client, checked, text};
 pub use cluster::{Cluster, Spec};
 pub use network::{Fate, Message};
 pub use run::{run_seed, simulate};

@@ -99,7 +99,7 @@ pub fn run_seed(seed: u64) -> u64 {
         nemesis.rampage(RAMPAGE_MS).await;
         nemesis.heal();
         let keep_running = || cluster.node_ids().into_iter().for_each(|node| nemesis.revive(node));
-        cluster.world.sleep(LATEST_ARRIVAL_MS).await;
+        let all_arrived = cluster.world.sleep(LATEST_ARRIVAL_MS);
         workload.wind_down();
         let mut clients = std::pin::pin!(join_all(clients));
         let have_ended = || {
@@ -107,13 +107,10 @@ pub fn run_seed(seed: u64) -> u64 {
             clients.as_mut().now_or_never().is_some()
         };
         cluster.until("every client has completed a write", have_ended).await;
-        let is_stable = |broker: std::sync::Arc<skidway_broker::Broker>| {
-            broker.replica_views().iter().all(|view| view.last_stable == view.end)
-        };
+        all_arrived.await;
         let is_settled = || {
             keep_running();
-            cluster.is_healthy()
-                && cluster.node_ids().into_iter().filter_map(|node| cluster.broker(node)).all(is_stable)
+            cluster.is_settled()
         };
         let mut offsets = BTreeMap::new();
         for group in ["old", "new"] {

@@ -87,6 +87,9 @@ impl Workload {
             let outcome = loop {
                 match client.produce(leader, 11, partition, None, &batch).await {
                     Err(error) if error.is_retriable() => client.back_off().await,
+                    // A deposed leader that is also a deposed controller cannot know better for a moment.
+                    Err(ErrorCode::OutOfOrderSequenceNumber | ErrorCode::UnknownProducerId)
+                        if client.cluster.state(partition.0, partition.1).leader != Some(leader) => {}
                     outcome => break outcome,
                 }
                 leader = client.leader(partition.0, partition.1).await;
