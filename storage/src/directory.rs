@@ -36,16 +36,18 @@ pub(crate) struct Durable {
     pub exists: bool,
     /// The number of the latest plan that was written, so that an older one cannot replace it.
     pub plan: u64,
+    /// The latest flush in the flush note, for the same reason.
+    pub noted: Option<(Generation, Offset)>,
 }
 
 /// Counts the truncations, resets and closings of a log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Generation(u64);
 
 impl Directory {
     pub fn new(volume: Arc<Volume>, name: String, checkpoint: Checkpoint, exists: bool) -> Arc<Self> {
         let topic_id = checkpoint.topic_id;
-        let durable = Mutex::new(Durable { checkpoint, exists, plan: 0 });
+        let durable = Mutex::new(Durable { checkpoint, exists, plan: 0, noted: None });
         let path = volume.root.join(&name);
         Arc::new(Self { volume, name, path, topic_id, durable, generation: AtomicU64::new(0), fence: OnceLock::new() })
     }

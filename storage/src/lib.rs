@@ -9,6 +9,7 @@ mod compaction;
 mod directory;
 mod epochs;
 mod error;
+mod flush_note;
 mod fs;
 mod identity;
 mod log;

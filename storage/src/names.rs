@@ -12,6 +12,7 @@ pub const SEGMENT_FILES: [&str; 4] = [LOG, OFFSET_INDEX, TIME_INDEX, ABORT_INDEX
 pub const TOPIC_ID: &str = "partition.metadata";
 pub const EPOCHS: &str = "leader-epoch-checkpoint";
 pub const CHECKPOINT: &str = "skidway.checkpoint";
+pub const FLUSH_NOTE: &str = "skidway.flushed";
 /// Present once the log may skip offsets. Until then, a gap is damage.
 pub const SPARSE: &str = "skidway.sparse";
 

@@ -72,7 +72,7 @@ impl Log {
         let is_cleanable = |segment: &&Segment| {
             let summary = &segment.summary;
             let is_aged = settings.min_compaction_lag_ms == 0
-                || now_ms.saturating_sub(summary.arrival_ms.1) >= settings.min_compaction_lag_ms;
+                || now_ms.saturating_sub(summary.newest_ms()) >= settings.min_compaction_lag_ms;
             summary.base < self.checkpointed.last_base
                 && summary.end <= self.high_watermark()
                 && summary.base < stable

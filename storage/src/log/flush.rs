@@ -1,8 +1,8 @@
 //! Flushing, and the checkpoints that some flushes add.
 //!
-//! A plain flush is one `fdatasync`. A checkpoint follows it when the log is new, has rolled, has moved its start
-//! or has grown by `checkpoint_bytes`, and when the broker asks. Flushes may overlap, finish in any order or be
-//! dropped: each describes the log as it was when planned, and an older one never undoes a newer one.
+//! A plain flush is one `fdatasync` and an unsynced note of it. A checkpoint follows when the log is new, has rolled,
+//! has moved its start or has grown by `checkpoint_bytes`, and when the broker asks. Flushes may overlap, finish in any
+//! order or be dropped: each describes the log as it was when planned, and an older one never undoes a newer one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -243,6 +243,9 @@ impl Flush {
             directory.sync_names()?;
         }
         *reached = Stage::Synced;
+        if !matches!(prepared, Some(Ok(_))) {
+            directory.note_flush(&mut durable, self.end);
+        }
         if let (Some(plan), Some(checkpoint)) = (plan, prepared.transpose()?) {
             directory.volume.with_reserve(|| directory.commit(&mut durable, checkpoint.clone()))?;
             durable.plan = plan.number;

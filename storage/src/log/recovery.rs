@@ -104,7 +104,14 @@ impl<'a> Recovery<'a> {
         if self.limit.is_none() {
             scrub::check_tail(&contents, self.directory.volume.settings.recheck_bytes)?;
         }
-        self.replay(&mut contents, &old)?;
+        // Removing the checkpoint is how an operator accepts the loss of whatever is damaged.
+        let has_note = self.files.contains_key(names::FLUSH_NOTE);
+        let noted = if has_note && durable.exists { self.directory.noted_flush()? } else { Offset::ZERO };
+        self.replay(&mut contents, &old, old.flushed.max(noted))?;
+        if has_note && (self.limit.is_some() || !durable.exists) {
+            // Every cut below, and a log's first checkpoint, comes after a sync of the directory.
+            self.directory.remove(names::FLUSH_NOTE)?;
+        }
         let end = contents.end();
         for offset in [&mut new.start, &mut new.high_watermark, &mut new.flushed, &mut new.cleaning.cleaned] {
             *offset = end.min(*offset);
@@ -218,8 +225,8 @@ impl<'a> Recovery<'a> {
         Ok(Some(aborts).filter(|aborts| crc32c::crc32c(aborts) == summary.aborts_crc))
     }
 
-    /// Adds the batches after the recovery point, following the chain of segments.
-    fn replay(&self, contents: &mut Contents, old: &Checkpoint) -> Result<(), LogError> {
+    /// Adds the batches after the recovery point, following the chain of segments, which must reach `flushed`.
+    fn replay(&self, contents: &mut Contents, old: &Checkpoint, flushed: Offset) -> Result<(), LogError> {
         let logs = self.files.keys().filter_map(|name| names::parse_numbered(name)).filter(|file| file.1 == names::LOG);
         // The checkpoint may list segments that have no file, because they are empty.
         let mut bases: Vec<_> =
@@ -247,12 +254,12 @@ impl<'a> Recovery<'a> {
                 Some(&next) if next > limit => return Ok(()),
                 Some(&next) => contents.roll(self.directory, next),
                 None => {
-                    let cause = format!("the log ends at offset {end}, but was flushed up to {}", old.flushed);
+                    let cause = format!("the log ends at offset {end}, but was flushed up to {flushed}");
                     break self.damage(base, contents.active().summary.size, cause);
                 }
             }
         };
-        if contents.end() < old.flushed.min(limit) { Err(stop) } else { Ok(()) }
+        if contents.end() < flushed.min(limit) { Err(stop) } else { Ok(()) }
     }
 
     /// Returns whether it stopped at the limit.

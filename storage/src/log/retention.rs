@@ -1,8 +1,8 @@
 //! Retention by time and by size, and moving the log's start.
 //!
-//! A segment's age counts from when its last batch arrived, whatever timestamps its records carry: a record from
-//! the future cannot keep a segment, and replayed history is not dropped on arrival. The start never passes the
-//! high watermark. Files go only after a checkpoint without them, so a missing segment always means damage.
+//! A segment's age counts from its greatest timestamp, or from the arrival of its last batch if that is earlier, so
+//! a record from the future cannot keep it. The start never passes the high watermark. Files go only after a
+//! checkpoint without them, so a missing segment always means damage.
 
 use skidway_protocol::Offset;
 
@@ -45,7 +45,7 @@ impl Log {
         for summary in self.contents.segments.iter().map(|segment| &segment.summary) {
             size -= summary.size;
             let is_unwanted = summary.end <= from
-                || (limit_ms >= 0 && now_ms.saturating_sub(summary.arrival_ms.1) > limit_ms)
+                || (limit_ms >= 0 && now_ms.saturating_sub(summary.newest_ms()) > limit_ms)
                 || limit_bytes.is_ok_and(|limit| size >= limit);
             if !is_unwanted || summary.end > self.high_watermark {
                 break;

@@ -84,6 +84,11 @@ impl Summary {
         }
     }
 
+    /// What the segment's age counts from: its greatest timestamp, as in Kafka, but no later than its last arrival.
+    pub fn newest_ms(&self) -> i64 {
+        if self.max_timestamp < 0 { self.arrival_ms.1 } else { self.max_timestamp.min(self.arrival_ms.1) }
+    }
+
     pub fn can_index(&self, header: &BatchHeader) -> bool {
         header.last_offset() - self.base <= MAX_DISTANCE && self.size as i64 + header.size() as i64 <= MAX_DISTANCE
     }

@@ -68,6 +68,49 @@ fn rot_in_any_flushed_byte_is_reported_and_nothing_is_cut() {
 }
 
 #[test]
+fn rot_in_what_was_flushed_after_the_last_checkpoint_is_not_taken_for_a_torn_tail() {
+    let mut replica = with_unflushed_tail("");
+    let older = replica.log.plan_flush();
+    replica.append(plain("a=1"));
+    replica.flush().unwrap();
+    finish(&mut replica.log, older).unwrap();
+    replica.append(plain("a=1"));
+    let open_with_rot_at = |position, lost: &[&str]| {
+        let disk = replica.disk.fork(0);
+        disk.flip_bit(&segment_path(0, "log"), position).unwrap();
+        lost.iter().for_each(|name| disk.mount().remove_file(&path(name)).unwrap());
+        (replica.open_on(&disk), disk)
+    };
+    let (opened, disk) = open_with_rot_at(349, &[]);
+    assert!(matches!(opened, Err(OpenError::Damaged(damage)) if damage.position == 280));
+    assert_eq!(disk.used_bytes(), replica.disk.used_bytes());
+    assert_eq!(open_with_rot_at(419, &[]).0.unwrap().log.end_offset(), Offset(5), "that batch was never flushed");
+
+    let mut salvaged = open_with_rot_at(209, &["skidway.checkpoint"]).0.unwrap();
+    salvaged.flush().unwrap();
+    assert!((0..20).all(|seed| salvaged.after_power_cut(seed).unwrap().log.end_offset() == Offset(2)));
+}
+
+#[test]
+fn the_note_of_a_flush_never_outlives_a_truncation_and_a_torn_one_is_ignored() {
+    for step in 0..30 {
+        let mut replica = with_unflushed_tail("");
+        replica.flush().unwrap();
+        let fs = replica.disk.mount();
+        fs.open(&path("skidway.flushed")).unwrap().sync().unwrap();
+        fs.sync_directory(&path("")).unwrap();
+        replica.disk.kill_after_steps(step);
+        let ends = if replica.log.truncate_to(Offset(2)).is_ok() { 2..=2 } else { 2..=4 };
+        assert!((0..8).all(|seed| ends.contains(&replica.after_power_cut(seed).unwrap().log.end_offset().0)));
+    }
+    let mut replica = with_unflushed_tail("");
+    replica.flush().unwrap();
+    replica.disk.flip_bit(&path("skidway.flushed"), 5).unwrap();
+    replica.restart();
+    assert_eq!(replica.log.end_offset(), Offset(4));
+}
+
+#[test]
 fn a_missing_or_short_segment_is_damage_and_the_log_can_be_refilled_from_a_peer() {
     let mut leader = with_unflushed_tail("segment.bytes=70");
     leader.checkpoint().unwrap();
@@ -218,13 +261,14 @@ fn a_slice_in_flight_never_sees_the_records_that_replace_its_own() {
 }
 
 #[test]
-fn an_append_is_one_write_and_a_flush_one_sync_and_no_sync_runs_under_the_lock() {
+fn an_append_is_one_write_and_a_flush_one_sync_and_a_note_and_no_sync_runs_under_the_lock() {
     let mut replica = with_unflushed_tail("segment.bytes=1000");
+    replica.flush().unwrap();
     let before = replica.disk.counts();
     replica.append(plain("a=1 b=1 c=1"));
     replica.flush().unwrap();
     let after = replica.disk.counts();
-    assert_eq!((after.steps - before.steps, after.writes - before.writes, after.syncs - before.syncs), (2, 1, 1));
+    assert_eq!((after.steps - before.steps, after.writes - before.writes, after.syncs - before.syncs), (3, 2, 1));
 
     (0..50).for_each(|_| replica.commit(plain("a=1")));
     let (flush, retention) = (replica.log.plan_flush(), replica.log.plan_retention(i64::MAX));

@@ -55,12 +55,29 @@ fn retention_by_size_keeps_at_least_the_limit() {
 }
 
 #[test]
-fn a_far_future_timestamp_does_not_block_retention_and_an_old_one_does_not_hasten_it() {
+fn a_segment_expires_by_its_greatest_timestamp_however_lately_it_arrived() {
+    let mut replica = Replica::new("segment.bytes=80 retention.ms=1000");
+    replica.now_ms = 1_000_000;
+    for timestamps in [&[5][..], &[999_500, 7], &[9], &[999_900]] {
+        replica.commit(timed(Codec::None, timestamps));
+    }
+    let mut start_after = |wait_ms| {
+        replica.now_ms += wait_ms;
+        replica.restart();
+        replica.log.set_high_watermark(Offset::MAX);
+        replica.apply_retention().unwrap();
+        replica.log.start_offset().0
+    };
+    assert_eq!([start_after(0), start_after(500), start_after(1), start_after(400)], [1, 1, 4, 5]);
+}
+
+#[test]
+fn a_segment_with_a_far_future_timestamp_or_none_expires_by_its_arrival() {
     let mut replica = Replica::new("segment.bytes=70 retention.ms=1000");
     replica.now_ms = 1_000_000;
     replica.commit(timed(Codec::None, &[i64::MAX]));
     replica.now_ms += 500;
-    replica.commit(timed(Codec::None, &[1]));
+    replica.commit(timed(Codec::None, &[-1]));
     replica.checkpoint().unwrap();
     let mut start_after = |wait_ms| {
         replica.now_ms += wait_ms;
