@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// `skidway` with `args`, which are split at spaces, and without the caller's own `SKIDWAY_*` variables.
 pub fn skidway(args: &str) -> Command {
@@ -33,16 +33,18 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// A command that hangs is killed, and fails its test.
     pub fn of(command: &mut Command, input: &[u8]) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut stdin = child.stdin.take().unwrap();
-        let output = thread::scope(|scope| {
-            // A command that fails may stop reading.
-            scope.spawn(move || stdin.write_all(input).is_ok());
-            child.wait_with_output().unwrap()
+        let [mut stdin, mut stdout, mut stderr] = [(); 3].map(|()| tempfile::tempfile().unwrap());
+        stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
+        command.stdin(stdin).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        let mut process = Process(command.spawn().unwrap());
+        eventually(&format!("{command:?} ended"), || process.0.try_wait().unwrap().is_some());
+        let [stdout, stderr] = [&mut stdout, &mut stderr].map(|file| {
+            file.rewind().unwrap();
+            io::read_to_string(file).unwrap()
         });
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { code: output.status.code(), stdout, stderr }
+        Self { code: process.0.wait().unwrap().code(), stdout, stderr }
     }
 
     #[track_caller]
@@ -63,7 +65,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
         assert!(start.elapsed() < PATIENCE, "it never happened that {what}");
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(Duration::from_millis(20));
     }
 }
 
@@ -168,7 +170,7 @@ impl Cluster {
     pub fn command(&self, args: &str) -> Command {
         let servers: Vec<_> = self.running.keys().map(|id| self.address(*id)).collect();
         let mut command = skidway(args);
-        command.args(["-b", &servers.join(","), "--timeout", &format!("{}s", PATIENCE.as_secs())]);
+        command.args(["-b", &servers.join(","), "--timeout", &format!("{}s", PATIENCE.as_secs() / 2)]);
         command.current_dir(self.directory.path());
         command
     }
