@@ -77,17 +77,23 @@ def test_an_emptied_node_does_not_found_a_new_cluster_while_the_others_are_down(
     assert librdkafka.read_values(filled.address, "kept") == VALUES
 
 
-def flip_a_bit(data: bytes) -> bytes:
-    last = len(data) - 20
-    return data[:last] + bytes([data[last] ^ 1]) + data[last + 1 :]
+def flip_a_bit(data: bytes, at: int) -> bytes:
+    return data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], flip_a_bit], ids=["cut short", "flipped bit"])
-def test_damage_in_flushed_data_is_repaired_from_a_peer(filled: Cluster, damage: Callable[[bytes], bytes]):
+DAMAGES: dict[str, Callable[[bytes], bytes]] = {
+    "cut short": lambda data: data[: len(data) // 2],
+    "a bit in the first batch": lambda data: flip_a_bit(data, 100),
+    "a bit in the last batch": lambda data: flip_a_bit(data, len(data) - 20),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_damage_in_flushed_data_is_repaired_from_a_peer(filled: Cluster, damage: str):
     assert filled[3].stop() == 0
     [segment] = filled[3].segments("kept")
     whole = segment.read_bytes()
-    segment.write_bytes(damage(whole))
+    segment.write_bytes(DAMAGES[damage](whole))
 
     filled.start()
     wait_until("the repair", lambda: filled[3].stored_bytes("kept") == whole)

@@ -76,7 +76,7 @@ def test_one_node_grows_to_three_with_its_data(new_cluster: NewCluster, tmp_path
     wait_for_value("three voters", cluster.voters, [1, 2, 3])
     everywhere = {frozenset({1, 2, 3})}
     wait_for_value("internal topics", lambda: replica_sets(cluster, lambda name: name.startswith("_")), everywhere)
-    cluster[2].cli("cluster", "reassign", "amounts", "copied", "--replication-factor", 3)
+    cluster[2].cli("cluster", "reassign", "--all", "-r", 3, "--throttle", "50MB")
     wait_for_value("every topic", lambda: replica_sets(cluster), everywhere)
     cluster[3].cli("cluster", "health", "--wait", "120s")
 
@@ -148,7 +148,7 @@ def test_decommission_moves_every_replica_off_a_broker(four_nodes: Cluster):
     assert any(4 in replicas for replicas in replica_sets(four_nodes))
     four_nodes[1].cli("cluster", "decommission", 4)
     wait_for_value("the replicas", lambda: replica_sets(four_nodes), {frozenset({1, 2, 3})})
-    four_nodes[4].kill()
+    wait_until("node 4 to exit", lambda: not four_nodes[4].running)
     four_nodes[1].cli("cluster", "health", "--wait", "120s")
     assert_nothing_lost(four_nodes)
 
@@ -157,9 +157,11 @@ def test_a_dead_voter_is_replaced_by_a_node_with_another_id(four_nodes: Cluster)
     cluster = four_nodes
     cluster.wait_in_sync()
     cluster[3].kill()
-    cluster[1].cli("cluster", "decommission", 3)
     cluster.set_voters(1, 2, 4)
-    for node in (cluster[4], cluster[2], cluster[1]):
+    assert cluster[4].stop() == 0
+    cluster[4].start().cli("cluster", "decommission", 3)
+    for node in (cluster[1], cluster[2]):
+        node.cli("cluster", "health", "--wait", "120s")
         assert node.stop() == 0
         node.start()
     wait_for_value("the voters", cluster.voters, [1, 2, 4])
