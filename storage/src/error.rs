@@ -71,8 +71,12 @@ impl LogError {
     }
 
     pub fn is_disk_full(&self) -> bool {
-        matches!(self, Self::Io(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+        matches!(self, Self::Io(error) if is_disk_full(error))
     }
+}
+
+pub(crate) fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Nothing of the refused batch is in the log, unless the cause is [`LogError::Fenced`], which leaves that unknown.

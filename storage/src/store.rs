@@ -278,6 +278,14 @@ impl Store {
         Ok(has_room)
     }
 
+    /// Runs `write`, and once more with the reserve released if the disk was full. For files beside the logs.
+    pub fn with_reserve<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        match write() {
+            Err(error) if crate::error::is_disk_full(&error) && self.volume.release_reserve()? => write(),
+            result => result,
+        }
+    }
+
     /// Whether a disk fault has fenced any log since the store was opened.
     pub fn has_failed(&self) -> bool {
         self.volume.has_failed()

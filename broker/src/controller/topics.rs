@@ -50,6 +50,10 @@ impl Draft<'_> {
         if let Some(topic) = self.image.topics.get(&id) {
             return Ok(outcome(&topic.partitions));
         }
+        if self.image.deleted_topics.contains(&id) {
+            let message = format!("topic {name} was created, and has been deleted since");
+            return Err(Refusal::new(ErrorCode::UnknownTopicOrPartition, message));
+        }
         self.check_new_name(name)?;
         self.check_topic_configs(&configs)?;
         let assignment = match layout {

@@ -81,7 +81,7 @@ impl Driver {
                 }
             }
             host.timeout_at(next_tick_ms, inputs.recv_many(&mut batch, QUEUED_INPUTS)).await;
-            batch.drain(..).for_each(|input| self.handle(input));
+            batch.drain(..).try_for_each(|input| self.handle(input))?;
             // Ticks that were missed are not made up: a node that was paused should listen before it calls an election.
             if host.monotonic_ms() >= next_tick_ms {
                 next_tick_ms = host.monotonic_ms() + TICK_MS;
@@ -100,9 +100,9 @@ impl Driver {
         self.node.tick();
     }
 
-    fn handle(&mut self, input: Input) {
+    fn handle(&mut self, input: Input) -> Result<(), JournalError> {
         match input {
-            Input::Messages(messages) => messages.into_iter().for_each(|message| self.step(message)),
+            Input::Messages(messages) => messages.into_iter().try_for_each(|message| self.step(message))?,
             Input::Delivery { to, arrived, snapshot } => self.report_delivery(to.0, arrived, snapshot),
             Input::Propose { term, data, committed } => {
                 if self.office() == Some(term) && self.node.propose(Vec::new(), data).is_ok() {
@@ -116,10 +116,18 @@ impl Driver {
         if self.node.raft.state != StateRole::Leader {
             self.proposals.clear();
         }
+        Ok(())
     }
 
-    fn step(&mut self, message: Message) {
-        let from = message.from;
+    fn step(&mut self, message: Message) -> Result<(), JournalError> {
+        let (from, raft) = (message.from, &self.node.raft);
+        // A heartbeat commits no more than this node has acknowledged, and the crate panics if that is missing.
+        if message.msg_type == MessageType::MsgHeartbeat
+            && message.term >= raft.term
+            && message.commit > raft.raft_log.last_index()
+        {
+            return Err(JournalError::Shortened(super::journal::path_in(&self.broker.data_dir)));
+        }
         // It fails only for the answer of a node that is no longer a member.
         let _ = self.node.step(message);
         if let Some(progress) = self.node.raft.prs().get(from) {
@@ -128,6 +136,7 @@ impl Driver {
             *heard = now_ms;
             *caught_up = (progress.matched >= self.node.raft.raft_log.committed).then_some(now_ms).or(*caught_up);
         }
+        Ok(())
     }
 
     fn report_delivery(&mut self, to: u64, arrived: bool, snapshot: bool) {
@@ -259,7 +268,10 @@ impl Driver {
         if image.index != quorum.image().index {
             quorum.image.set(image.clone());
         }
-        let leader = Some(self.node.raft.leader_id).filter(|&id| id != raft::INVALID_ID).map(|id| RaftId(id).node());
+        // A learner calls no election, so the crate would have it believe in a silent leader for ever.
+        let raft = &self.node.raft;
+        let is_heard = raft.leader_id != raft::INVALID_ID && raft.election_elapsed < 2 * raft.election_timeout();
+        let leader = is_heard.then(|| RaftId(raft.leader_id).node());
         let is_settled = membership::next_step(&image, &self.node.store().conf_state, |_| true).is_none();
         let status = Status { leader, office: self.office(), is_settled };
         if status != quorum.status.get() {
@@ -281,10 +293,12 @@ impl Driver {
 
     async fn write(
         &mut self,
-        write: impl FnOnce(&mut Journal) -> std::io::Result<()> + Send + 'static,
+        mut write: impl FnMut(&mut Journal) -> std::io::Result<()> + Send + 'static,
     ) -> Result<(), JournalError> {
         let mut journal = self.journal.take().expect("a failed write ends the driver");
-        self.journal = Some(self.broker.host.blocking(move || write(&mut journal).map(|()| journal)).await?);
+        let broker = self.broker.clone();
+        let write = move || broker.store.with_reserve(|| write(&mut journal)).map(|()| journal);
+        self.journal = Some(self.broker.host.blocking(write).await?);
         Ok(())
     }
 

@@ -79,8 +79,13 @@ fn other_voters(broker: &Broker) -> impl Iterator<Item = (NodeId, &String)> {
 pub(super) async fn open_or_create(broker: &Arc<Broker>) -> Result<(Journal, Stored), JournalError> {
     let (fs, path) = (broker.fs.clone(), journal::path_in(&broker.data_dir));
     let open = {
-        let (fs, path) = (fs.clone(), path.clone());
-        move || Journal::open(fs, path)
+        let (broker, path) = (broker.clone(), path.clone());
+        // Opening writes the file anew, which a node that restarts on a full disk needs room for.
+        let open = move |fs| match Journal::open(fs, path.clone()) {
+            Err(JournalError::Io(error)) => Err(error),
+            opened => Ok(opened),
+        };
+        move || broker.store.with_reserve(|| open(broker.fs.clone()))?
     };
     if let Some(opened) = broker.host.blocking(open).await? {
         return Ok(opened);

@@ -21,10 +21,15 @@ pub enum JournalError {
     #[error("the metadata log cannot be read or written: {0}")]
     Io(#[from] io::Error),
     #[error(
-        "the metadata log {path} is damaged at byte {position}; restore it from a backup or, if the other voters are \
-         healthy, start this node with an empty data directory"
+        "the metadata log {path} is damaged at byte {position}; if the other voters are healthy, remove it and start \
+         this node again, and if it is the only voter, restore it from a backup"
     )]
     Damaged { path: PathBuf, position: usize },
+    #[error(
+        "the metadata log {0} has lost entries that this node had acknowledged; remove it and start the node again, \
+         which then copies it from the voters"
+    )]
+    Shortened(PathBuf),
     #[error(transparent)]
     Format(#[from] FormatError),
     #[error(
@@ -123,12 +128,13 @@ impl Journal {
         Ok(())
     }
 
-    /// Returns once the batch is on disk. After an error the journal must not be used again.
+    /// Returns once the batch is on disk. After an error, only the same batch may be tried again.
     pub fn append(&mut self, batch: &Batch) -> io::Result<()> {
         let frame = frame(batch);
         self.file.write_at(&frame, self.size)?;
+        self.file.sync()?;
         self.size += frame.len() as u64;
-        self.file.sync()
+        Ok(())
     }
 }
 

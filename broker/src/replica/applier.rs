@@ -108,11 +108,14 @@ impl Applier {
             match (self.broker.replicas.get(id), state.replicas.contains(&self.broker.node)) {
                 (None, false) => {}
                 (Some(_), false) => self.delete(id),
-                (Some(partition), true) => partition.update(|inner, now_ms| {
-                    inner.replica().into_iter().for_each(|replica| replica.apply(state, &settings, now_ms));
-                    self.route(id, inner);
-                }),
-                (None, true) => {
+                (Some(partition), true) if !self.may_have_missed_tombstones(topic, id, state) => {
+                    partition.update(|inner, now_ms| {
+                        inner.replica().into_iter().for_each(|replica| replica.apply(state, &settings, now_ms));
+                        self.route(id, inner);
+                    })
+                }
+                (_, true) => {
+                    self.delete(id);
                     let partition = Partition::new(id, topic.name.clone(), self.broker.replicas.shared.clone());
                     // Listed first, so that the tasks that opening it wakes can find it.
                     self.broker.replicas.partitions.write().insert(id, partition.clone());
@@ -120,6 +123,17 @@ impl Applier {
                 }
             }
         }
+    }
+
+    /// Compaction waits only for assigned replicas. So if this node is being added and has not seen that before, any log
+    /// that it holds may date from an earlier assignment, and keep keys that the others have since deleted for good.
+    fn may_have_missed_tombstones(&self, topic: &Topic, id: PartitionId, state: &PartitionState) -> bool {
+        let (broker, node) = (&self.broker, self.broker.node);
+        state.is_adding(node)
+            && !state.is_electable(node)
+            && !state.last_known_elr.contains(&node)
+            && broker.image().partition(id).is_none_or(|old| !old.is_adding(node))
+            && settings_of(broker, topic).cleanup_policy.compact
     }
 
     fn open(&mut self, partition: &Arc<Partition>, state: &Arc<PartitionState>, settings: &Arc<TopicSettings>) {
@@ -217,13 +231,17 @@ impl Applier {
         }
     }
 
-    fn clear_strays(&mut self, image: &Image) {
+    fn clear_strays(&self, image: &Image) {
         let (store, node) = (&self.broker.store, self.broker.node);
+        let is_wanted = |topic: &Topic, index, state: &PartitionState| {
+            state.replicas.contains(&node)
+                && !self.may_have_missed_tombstones(topic, PartitionId { topic: topic.id, index }, state)
+        };
         let stored = store.list_logs().map_err(|error| tracing::error!("cannot list the data directory: {error}"));
         for StoredLog { topic: name, index, topic_id } in stored.unwrap_or_default() {
             let topic = image.topic(&name).filter(|topic| topic_id.is_none_or(|id| id == topic.id));
             match topic.and_then(|topic| topic.partition(index)) {
-                Some(state) if state.replicas.contains(&node) => {}
+                Some(state) if topic.is_some_and(|topic| is_wanted(topic, index, state)) => {}
                 known if topic_id.is_some_and(|id| known.is_some() || image.deleted_topics.contains(&id)) => {
                     report("delete a log", store.delete_stored(&name, index));
                 }

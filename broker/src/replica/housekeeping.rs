@@ -29,7 +29,7 @@ pub(super) fn start(broker: &Arc<Broker>) {
 async fn flush(broker: Arc<Broker>) {
     let (host, replicas) = (&broker.host, &broker.replicas);
     let note_progress = || replicas.flusher_progress_ms.store(host.monotonic_ms(), Ordering::Relaxed);
-    let mut had_room = true;
+    let (mut had_room, mut ended_before) = (true, 0);
     loop {
         let has_room = broker.store.check_free_space().unwrap_or(had_room);
         match (std::mem::replace(&mut had_room, has_room), has_room) {
@@ -45,7 +45,12 @@ async fn flush(broker: Arc<Broker>) {
             note_progress();
         };
         futures_util::stream::iter(unflushed.collect::<Vec<_>>()).for_each_concurrent(PARALLEL_FLUSHES, flush).await;
-        note_progress();
+        // Topics with a short `flush.ms` flush on their own, so having nothing to do here says nothing about the disk.
+        let (started, ended) = &replicas.shared.flushes;
+        let ended = ended.load(Ordering::Relaxed);
+        if std::mem::replace(&mut ended_before, ended) != ended || started.load(Ordering::Relaxed) == ended {
+            note_progress();
+        }
         host.sleep(broker.fixed_settings.log_flush_scheduler_interval_ms as u64).await;
     }
 }

@@ -93,6 +93,11 @@ impl Leadership {
         follower.report = Some((epoch, position));
     }
 
+    /// Whether this run of the follower has shown, in this leader epoch, that its log agrees with the leader's.
+    pub fn has_met(&self, node: NodeId, epoch: BrokerEpoch) -> bool {
+        self.followers.get(&node).and_then(|follower| follower.report).is_some_and(|(known, _)| known == epoch)
+    }
+
     pub fn record_flush(&mut self, node: NodeId, epoch: BrokerEpoch, flushed: Offset) {
         let report = self.followers.get_mut(&node).and_then(|follower| follower.report.as_mut());
         if let Some((_, position)) = report.filter(|(known, _)| *known == epoch) {

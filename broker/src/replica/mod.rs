@@ -57,6 +57,8 @@ struct Shared {
     unflushed: Watch,
     isr_changes: Watch,
     flushes_to_report: Watch,
+    /// How many flushes of any kind have started and ended.
+    flushes: (AtomicU64, AtomicU64),
     /// Each offline replica, and whether the controller knows.
     offline: Mutex<BTreeMap<PartitionId, bool>>,
     went_offline: tokio::sync::Notify,
@@ -72,9 +74,17 @@ pub(crate) fn start(broker: &Arc<Broker>) {
 impl Replicas {
     pub fn new(host: Arc<dyn Host>, settings: Arc<NodeSettings>) -> Self {
         let flusher_progress_ms = AtomicU64::new(host.monotonic_ms());
-        let (unflushed, isr_changes, flushes_to_report, offline, went_offline) = Default::default();
-        let shared =
-            Arc::new(Shared { host, settings, unflushed, isr_changes, flushes_to_report, offline, went_offline });
+        let (unflushed, isr_changes, flushes_to_report, flushes, offline, went_offline) = Default::default();
+        let shared = Arc::new(Shared {
+            host,
+            settings,
+            unflushed,
+            isr_changes,
+            flushes_to_report,
+            flushes,
+            offline,
+            went_offline,
+        });
         let (partitions, sessions, follower_throttle, applying, repairs) = Default::default();
         Self { partitions, shared, sessions, follower_throttle, applying, repairs, flusher_progress_ms }
     }

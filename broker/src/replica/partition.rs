@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use skidway_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId};
@@ -274,11 +275,13 @@ impl Partition {
     pub(super) async fn flush(self: &Arc<Self>, plan: impl FnOnce(&mut Log) -> Option<Flush>) -> bool {
         let Some(flush) = self.with_replica(|replica, _| plan(&mut replica.log)).flatten() else { return false };
         let partition = self.clone();
+        self.shared.flushes.0.fetch_add(1, Ordering::Relaxed);
         self.shared.host.blocking(move || partition.finish_flush(flush)).await
     }
 
     fn finish_flush(self: &Arc<Self>, flush: Flush) -> bool {
         let flushed = flush.run();
+        self.shared.flushes.1.fetch_add(1, Ordering::Relaxed);
         let result = self.with_replica(|replica, _| replica.log.finish_flush(flushed));
         result.is_some_and(|result| result.map_err(|error| self.fault("flush", &error)).is_ok())
     }

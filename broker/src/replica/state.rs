@@ -162,14 +162,20 @@ impl Replica {
 
     /// Compares a follower's log with this leader's. Only one that follows counts as progress (KAFKA-13141).
     pub fn meet_follower(&mut self, node: NodeId, epoch: BrokerEpoch, position: Position, now_ms: u64) -> Agreement {
-        let end = self.log.end_offset();
+        let (start, end) = (self.log.start_offset(), self.log.end_offset());
+        // A fork below the start can no longer be found, and its producers' state would outlive a truncation.
+        let ends_before_start = position.last_epoch.is_some_and(|last| Some(last) < self.log.epoch_at(start));
+        let has_met = self.leadership.as_ref().is_some_and(|leadership| leadership.has_met(node, epoch));
+        if start > Offset::ZERO && ends_before_start && !has_met {
+            return Agreement::Disjoint;
+        }
         if let Some(last) = position.last_epoch
             && let Some((epoch, end)) = self.log.end_offset_for_epoch(last)
             && (epoch < last || end < position.end)
         {
             return Agreement::Diverged { epoch, end };
         }
-        if !(self.log.start_offset()..=end).contains(&position.end) {
+        if !(start..=end).contains(&position.end) {
             return Agreement::Disjoint;
         }
         self.leadership.iter_mut().for_each(|leadership| leadership.record_fetch(node, epoch, position, end, now_ms));
