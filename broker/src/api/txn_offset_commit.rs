@@ -1,7 +1,7 @@
 //! TxnOffsetCommit: write a group's offsets inside a transaction. They take effect with its commit marker.
 //!
-//! v2 added the leader epoch, v3 the member and its generation (KIP-447), and v5 adds the group's partition to the
-//! transaction by itself (KIP-890).
+//! v2 added the leader epoch, v3 the member and its generation (KIP-447), v4 TRANSACTION_ABORTABLE, and v5 adds the
+//! group's partition to the transaction by itself (KIP-890).
 
 use skidway_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
@@ -24,6 +24,7 @@ pub(super) async fn handle(call: &Call, request: TxnOffsetCommitRequest) -> TxnO
     let mut next_code = codes(commit(call, &request).await.map_err(|error| match error {
         // Clients of these versions do not retry a loading error (KAFKA-7296).
         ErrorCode::CoordinatorLoadInProgress if call.version < 2 => ErrorCode::CoordinatorNotAvailable,
+        ErrorCode::InvalidTxnState if call.version >= 4 => ErrorCode::TransactionAbortable,
         error => commit_error(transaction::for_version(error, false)),
     }));
     let topics = request.topics.into_iter().map(|topic| {

@@ -35,7 +35,7 @@ pub(crate) struct NewOffset<'a> {
 }
 
 impl GroupShard {
-    /// An error refuses the whole commit. Otherwise each offset has a result of its own.
+    /// Each offset has a result of its own. As in Kafka, an unknown partition is named before any fault of the member.
     pub fn commit(
         &mut self,
         step: &mut Step<'_>,
@@ -52,15 +52,15 @@ impl GroupShard {
             let topic = image.topic(new.topic).filter(|topic| topic.partition(new.index).is_some())?;
             Some((topic, PartitionId { topic: topic.id, index: new.index }))
         };
-        match self.membership(id) {
-            Some(Membership::Classic(group)) => group.check_commit(claim, kind, step.now)?,
+        let allowed = match self.membership(id) {
+            Some(Membership::Classic(group)) => group.check_commit(claim, kind, step.now),
             Some(Membership::Consumer(group)) => {
-                group.check_commit(claim, kind, offsets.iter().filter_map(resolve).map(|(_, partition)| partition))?;
+                group.check_commit(claim, kind, offsets.iter().filter_map(resolve).map(|(_, partition)| partition))
             }
-            None if claim.generation < 0 => self.check_room_for(id)?,
-            None if kind == CommitKind::PlainWithEpoch => return Err(ErrorCode::GroupIdNotFound),
-            None => return Err(ErrorCode::IllegalGeneration),
-        }
+            None if claim.generation < 0 => self.check_room_for(id),
+            None if kind == CommitKind::PlainWithEpoch => Err(ErrorCode::GroupIdNotFound),
+            None => Err(ErrorCode::IllegalGeneration),
+        };
         let group = owned(id);
         let committed_ms = step.now.wall_ms;
         let expires_ms = match kind {
@@ -69,6 +69,7 @@ impl GroupShard {
         };
         let commit_one = |new: &NewOffset<'_>| {
             let (topic, _) = resolve(new).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+            allowed?;
             if new.metadata.len() > self.limits.offset_metadata_max_bytes {
                 return Err(ErrorCode::OffsetMetadataTooLarge);
             }

@@ -98,10 +98,8 @@ impl TransactionShard {
                 log(step, id, Transaction { previous: init.held, job_generation, ..known.fenced() });
                 return Err(ErrorCode::ConcurrentTransactions);
             }
-            if is_repeat && known.producer.is_usable() {
-                return Ok(Grant::Granted(known.producer));
-            }
-            producer = Some(known.producer.bumped()).filter(|bumped| bumped.is_usable());
+            let next = if is_repeat { known.producer } else { known.producer.bumped() };
+            producer = next.is_usable().then_some(next);
         }
         let Some(producer) = producer.or(unused.map(Producer::first)) else { return Ok(Grant::NeedsId) };
         if known.is_none() {

@@ -49,6 +49,7 @@ impl ClassicGroup {
     ) -> Result<Answer<JoinGroupResponse>, ErrorCode> {
         let requested_id = join.request.member_id.as_str();
         let protocols = Protocol::offered_in(join);
+        self.check_protocols(join, &protocols)?;
         let holder = join.instance_id().and_then(|instance| self.instances.get(instance)).cloned();
         let existing = if requested_id.is_empty() {
             holder
@@ -58,7 +59,6 @@ impl ClassicGroup {
             self.identify(Claim { member_id: requested_id, instance_id: join.instance_id(), generation: -1 })?;
             Some(owned(requested_id))
         };
-        self.check_protocols(join, &protocols, existing.as_deref())?;
         let id = if requested_id.is_empty() { join.new_member_id(step) } else { owned(requested_id) };
 
         let Some(existing) = existing else {
@@ -97,8 +97,8 @@ impl ClassicGroup {
         })
     }
 
-    fn check_protocols(&self, join: Join<'_>, offered: &[Protocol], except: Option<&str>) -> Result<(), ErrorCode> {
-        let others = self.members.iter().filter(|(id, _)| Some(&***id) != except).map(|(_, other)| &*other.protocols);
+    fn check_protocols(&self, join: Join<'_>, offered: &[Protocol]) -> Result<(), ErrorCode> {
+        let others = self.members.values().map(|other| &*other.protocols);
         let is_same_type = self.members.is_empty() || *self.protocol_type == *join.request.protocol_type;
         if !is_same_type || Protocol::shared(others.chain([offered])).is_empty() {
             return Err(ErrorCode::InconsistentGroupProtocol);

@@ -12,6 +12,9 @@ use crate::group::classic::{ClassicGroup, Protocol, StoredGroup, StoredMember};
 use crate::group::embedded::{self, NamedPartitions, PROTOCOL_TYPE};
 use crate::metadata::Image;
 
+/// These need nothing but partitions in an assignment, although librdkafka's sticky one sends data along.
+const STOCK_ASSIGNORS: [&str; 4] = ["range", "roundrobin", "sticky", "cooperative-sticky"];
+
 pub(super) fn resolve(image: &Image, named: &NamedPartitions) -> BTreeSet<PartitionId> {
     let known = named.iter().filter_map(|(name, indexes)| Some((*image.topic_ids.get(name)?, indexes)));
     known.flat_map(|(topic, indexes)| indexes.iter().map(move |&index| PartitionId { topic, index })).collect()
@@ -44,7 +47,8 @@ impl Draft<'_> {
             else {
                 return Err(refuse("a member's subscription or assignment is malformed"));
             };
-            if !assignment.user_data.is_empty() {
+            let is_stock = protocols.iter().all(|protocol| STOCK_ASSIGNORS.contains(&&*protocol.name));
+            if !assignment.user_data.is_empty() && !is_stock {
                 return Err(refuse("its assignor hands members data of its own"));
             }
             let subscription = Subscription {

@@ -7,10 +7,11 @@ use skidway_protocol::TopicId;
 
 use super::ConsumerGroup;
 use crate::coordinator::pattern::compile;
-use crate::metadata::{Image, is_internal};
+use crate::metadata::{INTERNAL_PREFIX, Image};
 
 impl ConsumerGroup {
-    /// The existing topics of each member, in the order of `members`. No pattern matches an internal topic.
+    /// The existing topics of each member, in the order of `members`. A pattern matches Kafka's internal
+    /// topics, as it does in Kafka, but no job's changelog.
     pub(super) fn resolve_topics(&self, image: &Image) -> Vec<BTreeSet<TopicId>> {
         let mut matches = BTreeMap::<&str, Vec<TopicId>>::new();
         let subscriptions = self.members.values().map(|member| &member.subscription);
@@ -19,7 +20,10 @@ impl ConsumerGroup {
             let matched = subscription.regex.as_deref().map(|pattern| {
                 matches.entry(pattern).or_insert_with(|| {
                     let Ok(regex) = compile(pattern) else { return Vec::new() };
-                    let topics = image.topic_ids.iter().filter(|(name, _)| !is_internal(name) && regex.is_match(name));
+                    let topics = image
+                        .topic_ids
+                        .iter()
+                        .filter(|(name, _)| !name.starts_with(INTERNAL_PREFIX) && regex.is_match(name));
                     topics.map(|(_, id)| *id).collect()
                 })
             });

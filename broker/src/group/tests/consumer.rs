@@ -131,7 +131,7 @@ fn a_pattern_follows_whole_names_as_topics_come_and_go() {
     let mut groups = groups();
     let mut a = Consumer { regex: Some("in|log-.*|_.*"), ..Consumer::new("a") };
     assert_eq!(a.beat(&mut groups), Ok(4));
-    for name in ["log-1", "inner", "__consumer_offsets"] {
+    for name in ["log-1", "inner", "__skidway-changelog"] {
         groups.put_topic(name, 2);
     }
     groups.announce_topics();
@@ -200,6 +200,20 @@ fn a_live_classic_group_is_upgraded_and_downgraded_with_one_owner_per_partition(
     assert_eq!(groups.commit(8, claim(&classic), None), Ok(()));
     assert_eq!(ready(groups.join(&classic.member_id)).leader, classic.member_id);
     assert_eq!(groups.live_keys(), 2);
+}
+
+#[test]
+fn data_in_an_assignment_prevents_an_upgrade_unless_the_assignor_is_a_stock_one() {
+    for (assignor, expected) in [("stream", Err(GroupIdNotFound)), ("cooperative-sticky", Ok(4))] {
+        let mut groups = groups();
+        let classic = ready(groups.join_with(&join_request("", &[assignor]), 3).unwrap());
+        let assignment = Writer::new(0, Style::Fixed).i32(0).bytes(b"data").finish().unwrap();
+        ready(groups.sync(&classic, &[(&classic, &assignment)]).unwrap());
+        let mut new = Consumer::new("new");
+        let joined = new.beat(&mut groups);
+        groups.leave(claim(&classic)).unwrap();
+        assert_eq!(joined.and_then(|_| new.beat(&mut groups)), expected);
+    }
 }
 
 #[test]
