@@ -14,7 +14,7 @@ use arrow::datatypes::{
 };
 use skidway_plan::SqlType;
 
-use crate::Failure;
+use crate::{Failure, nested};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -24,8 +24,15 @@ pub(crate) enum Value<'a> {
     Float(f64),
     /// Unscaled.
     Decimal(i128),
-    /// Also strings.
+    /// Also strings, and [`nested`] values.
     Bytes(&'a [u8]),
+}
+
+impl<'a> Value<'a> {
+    /// `None` for a NULL, as for a value of another lane.
+    pub fn bytes(self) -> Option<&'a [u8]> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +99,7 @@ impl ColumnView {
             DataType::Decimal128(..) => Values::Decimal(shared::<Decimal128Type>(array)),
             DataType::Utf8 => Values::Bytes(array.as_string::<i32>().clone().into()),
             DataType::Binary => Values::Bytes(array.as_binary().clone()),
+            DataType::List(_) | DataType::Struct(_) => Values::Bytes(nested::to_bytes(array)),
             other => unreachable!("no column has the type {other}"),
         };
         Self { nulls: array.nulls().cloned(), values }
@@ -144,6 +152,11 @@ impl ColumnBuilder {
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// Whether any row from this one on is NULL.
+    pub fn has_null_from(&self, row: usize) -> bool {
+        self.nulls.last().is_some_and(|last| *last >= row)
     }
 
     /// `value` must be NULL or in this column's lane.
@@ -208,6 +221,10 @@ impl ColumnBuilder {
                 }
                 let offsets = OffsetBuffer::new(std::iter::once(0).chain(ends.iter().map(|&end| end as i32)).collect());
                 match self.sql_type {
+                    _ if self.sql_type.is_nested() => {
+                        let values = offsets.windows(2).map(|ends| &data[ends[0] as usize..ends[1] as usize]);
+                        nested::from_bytes(&self.sql_type, values, nulls)?
+                    }
                     SqlType::String => Arc::new(StringArray::try_new(offsets, data.as_slice().into(), nulls)?) as _,
                     _ => Arc::new(BinaryArray::try_new(offsets, data.as_slice().into(), nulls)?) as _,
                 }

@@ -5,10 +5,12 @@
 
 mod batching;
 mod column;
+mod dead_letter;
 mod failure;
 mod format;
 mod key;
 mod log;
+mod nested;
 mod operator;
 mod rows;
 mod runtime;

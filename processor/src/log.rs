@@ -15,6 +15,9 @@ use crate::Failure;
 pub trait Log: Send + Sync {
     fn topic(&self, name: &str) -> Option<Topic>;
 
+    /// Every topic but the internal ones.
+    fn topic_names(&self) -> Vec<String>;
+
     fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure>;
 
     /// The greatest leader epoch up to `epoch` that the partition has, and the offset at which it ends.

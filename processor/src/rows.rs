@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::compute::{filter_record_batch, take_arrays};
+use arrow::compute::{filter, filter_record_batch, take, take_arrays};
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use skidway_plan::RowKind;
@@ -29,12 +29,15 @@ pub(crate) struct Rows {
     pub batch: RecordBatch,
     /// One for each row, or `None` if all are inserts.
     pub kinds: Option<Arc<[RowKind]>>,
+    /// The record that each row came from, in a job that writes late ones to a dead-letter topic.
+    pub origins: Option<ArrayRef>,
 }
 
 impl Rows {
     pub fn inserts(schema: &SchemaRef, columns: Vec<ArrayRef>, len: usize) -> Result<Self, Failure> {
         let options = RecordBatchOptions::new().with_row_count(Some(len));
-        Ok(Self { batch: RecordBatch::try_new_with_options(schema.clone(), columns, &options)?, kinds: None })
+        let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options)?;
+        Ok(Self { batch, kinds: None, origins: None })
     }
 
     pub fn len(&self) -> usize {
@@ -47,7 +50,7 @@ impl Rows {
 
     /// The same rows with other columns.
     pub fn with_columns(&self, schema: &SchemaRef, columns: Vec<ArrayRef>) -> Result<Self, Failure> {
-        Ok(Self { kinds: self.kinds.clone(), ..Self::inserts(schema, columns, self.len())? })
+        Ok(Self { kinds: self.kinds.clone(), origins: self.origins.clone(), ..Self::inserts(schema, columns, self.len())? })
     }
 
     /// The rows for which `keep` is true, and not NULL.
@@ -55,18 +58,24 @@ impl Rows {
         let kinds = self.kinds.as_ref().map(|kinds| {
             kinds.iter().zip(keep).filter_map(|(kind, keep)| (keep == Some(true)).then_some(*kind)).collect()
         });
-        Ok(Self { batch: filter_record_batch(&self.batch, keep)?, kinds })
+        let origins = self.origins.as_ref().map(|origins| filter(origins, keep)).transpose()?;
+        Ok(Self { batch: filter_record_batch(&self.batch, keep)?, kinds, origins })
     }
 
     pub fn take(&self, rows: Vec<u32>) -> Result<Self, Failure> {
         let kinds = self.kinds.as_ref().map(|kinds| rows.iter().map(|&row| kinds[row as usize]).collect());
-        let len = rows.len();
-        let columns = take_arrays(self.batch.columns(), &UInt32Array::from(rows), None)?;
-        Ok(Self { kinds, ..Self::inserts(self.batch.schema_ref(), columns, len)? })
+        let (len, rows) = (rows.len(), UInt32Array::from(rows));
+        let columns = take_arrays(self.batch.columns(), &rows, None)?;
+        let origins = self.origins.as_ref().map(|origins| take(origins, &rows, None)).transpose()?;
+        Ok(Self { kinds, origins, ..Self::inserts(self.batch.schema_ref(), columns, len)? })
     }
 
     pub fn slice(&self, start: usize, end: usize) -> Self {
-        Self { batch: self.batch.slice(start, end - start), kinds: self.kinds.as_ref().map(|k| k[start..end].into()) }
+        Self {
+            batch: self.batch.slice(start, end - start),
+            kinds: self.kinds.as_ref().map(|kinds| kinds[start..end].into()),
+            origins: self.origins.as_ref().map(|origins| origins.slice(start, end - start)),
+        }
     }
 }
 
@@ -80,7 +89,8 @@ mod tests {
     #[test]
     fn kinds_follow_their_rows() {
         let batch = RecordBatch::try_from_iter([("n", Arc::new(Int32Array::from(vec![0, 1, 2, 3])) as ArrayRef)]);
-        let rows = Rows { batch: batch.unwrap(), kinds: Some([Insert, UpdateBefore, UpdateAfter, Delete].into()) };
+        let kinds = Some([Insert, UpdateBefore, UpdateAfter, Delete].into());
+        let rows = Rows { batch: batch.unwrap(), kinds, origins: None };
         let kinds = |rows: Rows| rows.kinds.unwrap().to_vec();
 
         let keep = BooleanArray::from(vec![Some(false), Some(true), None, Some(true)]);

@@ -1,14 +1,15 @@
-//! The HTTP API: `/health`, and jobs under `/api/v1`. Every error is `{"error": "the cause"}`.
+//! The HTTP API: `/health`, and jobs and queries under `/api/v1`. Every error is `{"error": "the cause"}`.
 
 mod jobs;
 mod origin;
+mod queries;
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::{Value, json};
 
@@ -26,6 +27,7 @@ impl IntoResponse for ApiError {
 pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, jobs: Arc<Jobs>) {
     let routes = Router::new()
         .route("/health", get(health))
+        .route("/api/v1/queries", post(queries::run))
         .nest("/api/v1", jobs::routes())
         .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
         .method_not_allowed_fallback(async || {

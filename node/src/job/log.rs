@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{try_join, try_join_all};
-use skidway_broker::metadata::Image;
+use skidway_broker::metadata::{Image, is_internal};
 use skidway_broker::{Broker, OffsetQuery, Producer, Refusal};
 use skidway_processor::{
     Failure, Fetch, FetchDone, Fetched, Log, OffsetAt, PendingFetch, Position, Topic, Transaction, Writer,
@@ -68,6 +68,12 @@ impl BrokerLog {
             changelog: record.changelog.map(|changelog| changelog.topic),
             cancelled,
         }
+    }
+
+    /// For a query, which must neither fence nor mirror.
+    pub fn for_reading(broker: &Arc<Broker>, cancelled: watch::Receiver<()>) -> Self {
+        let (broker, runtime, job_name, transactional_id) = (broker.clone(), Handle::current(), "".into(), "".into());
+        Self { broker, runtime, job_name, transactional_id, generation: 0, changelog: None, cancelled }
     }
 
     fn block_on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
@@ -196,6 +202,11 @@ impl Log for BrokerLog {
             partitions: topic.partitions.len() as i32,
             max_batch_bytes: self.broker.topic_settings(topic).max_message_bytes as usize,
         })
+    }
+
+    fn topic_names(&self) -> Vec<String> {
+        let image = self.broker.image();
+        image.topics.values().map(|topic| topic.name.to_string()).filter(|name| !is_internal(name)).collect()
     }
 
     fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure> {

@@ -3,6 +3,7 @@
 mod log;
 mod orders;
 mod placement;
+mod query;
 mod record;
 mod status;
 mod submit;
@@ -15,17 +16,19 @@ use skidway_broker::metadata::Job;
 use skidway_broker::{Broker, Refusal};
 use skidway_plan::JobPlan;
 use skidway_protocol::ErrorCode;
+use tokio::sync::Semaphore;
 
 use self::record::JobRecord;
 use self::status::Controls;
 pub(crate) use self::supervisor::Supervisor;
-pub use self::view::{JobState, JobView, Pending, Submission, Submitted};
+pub use self::view::{JobState, JobView, Pending, QueryRequest, Submission, Submitted};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
 
 pub(crate) struct Jobs {
     pub broker: Arc<Broker>,
     controls: Controls,
+    queries: Arc<Semaphore>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +53,7 @@ impl From<Refusal> for JobError {
 impl Jobs {
     pub fn new(broker: Arc<Broker>) -> Arc<Self> {
         let controls = Controls::answering_for(&broker);
-        Arc::new(Self { broker, controls })
+        Arc::new(Self { broker, controls, queries: Arc::new(Semaphore::new(query::MAX_QUERIES)) })
     }
 
     /// Until a node is ready, its metadata may lack jobs that exist.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use skidway_broker::metadata::{Image, Job};
 use skidway_broker::{Broker, Refusal};
+use skidway_config::NodeSettings;
 use skidway_plan::JobPlan;
 use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Topic};
 use tokio::sync::{Notify, oneshot, watch};
@@ -17,7 +18,7 @@ const MAX_CAUSE_BYTES: usize = 4096;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// Each partition that an epoch writes costs it several flushes.
 const MAX_CHANGELOG_PARTITIONS: u16 = 8;
-const MAX_CHANGELOG_BATCH_BYTES: usize = 32 << 20;
+pub(super) const MAX_CHANGELOG_BATCH_BYTES: usize = 32 << 20;
 /// Small, because the active segment is never compacted and every restore reads all of it.
 const CHANGELOG_SEGMENT_BYTES: usize = 32 << 20;
 
@@ -32,6 +33,15 @@ pub(super) enum Shutdown {
 pub(super) fn is_responsible(broker: &Broker, image: &Image, job: &Job) -> bool {
     let first_live = || image.live_brokers().map(|(node, _)| node).next();
     job.runnable && job.node.or_else(first_live) == Some(broker.node_id())
+}
+
+pub(super) fn limits(settings: &NodeSettings) -> Limits {
+    Limits {
+        epoch_bytes: settings.job_epoch_max_bytes as usize,
+        min_epoch: Duration::from_millis(settings.job_epoch_min_ms as u64),
+        max_epoch: Duration::from_millis(settings.job_epoch_max_ms as u64),
+        firings_per_epoch: settings.job_epoch_max_firings as usize,
+    }
 }
 
 pub(super) struct Placement {
@@ -178,13 +188,7 @@ impl Placement {
     }
 
     fn runtime_job(&self, record: &JobRecord, changelog: ChangelogRecord, plan: JobPlan) -> skidway_processor::Job {
-        let settings = self.jobs.broker.settings();
-        let limits = Limits {
-            epoch_bytes: settings.job_epoch_max_bytes as usize,
-            min_epoch: Duration::from_millis(settings.job_epoch_min_ms as u64),
-            max_epoch: Duration::from_millis(settings.job_epoch_max_ms as u64),
-            firings_per_epoch: settings.job_epoch_max_firings as usize,
-        };
+        let limits = limits(&self.jobs.broker.settings());
         let topic =
             Topic { id: changelog.topic, partitions: changelog.partitions, max_batch_bytes: MAX_CHANGELOG_BATCH_BYTES };
         skidway_processor::Job {

@@ -34,12 +34,7 @@ impl Jobs {
         if image.jobs.contains_key(name.as_str()) {
             return Err(taken());
         }
-        for (_, source) in plan.sources() {
-            if let Some(topic) = source.topics.iter().find(|topic| image.topic(topic).is_none()) {
-                let table = &source.table;
-                return Err(JobError::Invalid(format!("topic {topic}, which table `{table}` reads, does not exist")));
-            }
-        }
+        check_sources(&plan, &image)?;
 
         let created = self.create_sinks(&record).await?;
         let job = match self.broker.put_job(&name, None, record.encode(), true).await {
@@ -82,7 +77,17 @@ fn checked_name(name: Option<String>) -> Result<String, JobError> {
     Ok(name)
 }
 
-fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
+pub(super) fn check_sources(plan: &JobPlan, image: &Image) -> Result<(), JobError> {
+    for (_, source) in plan.sources() {
+        if let Some(topic) = source.topics.iter().find(|topic| image.topic(topic).is_none()) {
+            let table = &source.table;
+            return Err(JobError::Invalid(format!("topic {topic}, which table `{table}` reads, does not exist")));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn checked_parallelism(plan: &JobPlan, parallelism: Option<u16>) -> Result<u16, JobError> {
     let parallelism = parallelism.or(plan.settings.parallelism).unwrap_or(1);
     let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
     if !(1..=key_groups).contains(&parallelism) {
@@ -91,8 +96,17 @@ fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<J
              which SET 'pipeline.max-parallelism' changes"
         )));
     }
+    Ok(parallelism)
+}
+
+fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
+    let parallelism = checked_parallelism(plan, parallelism)?;
+    let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
     let sources: BTreeSet<_> = plan.sources().flat_map(|(_, source)| source.topics.clone()).collect();
-    let sinks: BTreeSet<_> = plan.sinks().flat_map(|sink| sink.topics.clone()).collect();
+    let sinks: BTreeSet<_> = plan.written_topics().cloned().collect();
+    if let Some(topic) = plan.settings.dead_letter_topic.as_ref().filter(|topic| sources.contains(*topic)) {
+        return Err(JobError::Invalid(format!("the job reads topic {topic}, so its dead letters need another")));
+    }
     if let Some(topic) = sinks.iter().find(|topic| is_internal(topic)) {
         return Err(JobError::Invalid(format!("topic {topic} is internal, so a job cannot write to it")));
     }

@@ -17,6 +17,17 @@ pub struct Submission {
     pub parallelism: Option<u16>,
 }
 
+/// The body of `POST /api/v1/queries`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct QueryRequest {
+    /// Declarations, and then one `SELECT`.
+    pub sql: String,
+    /// Gives each value as the string that `CAST` makes of it.
+    #[serde(default)]
+    pub as_text: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submitted {
     pub job: JobView,

@@ -220,17 +220,23 @@ impl JobPlan {
 }
 
 fn check_source(spec: &SourceSpec) -> Result<(), PlanError> {
-    require(!spec.topics.is_empty(), "a source has no topic")?;
+    require(spec.topics.is_empty() != matches!(spec.feed, crate::Feed::Listed), "a source's topics do not fit its feed")?;
+    require(!spec.upsert || spec.key_format.is_some(), "an upsert source has no key")?;
     require(spec.fields.len() == spec.columns.columns.len(), "a source's fields differ from its columns")?;
     spec.fields.iter().zip(&spec.columns.columns).try_for_each(|(field, column)| match field {
         SourceField::Key(_) => require(spec.key_format.is_some(), "a key field has no key format"),
         SourceField::Value(_) => Ok(()),
+        SourceField::Envelope(field) => require(field.sql_type() == column.sql_type, "metadata is mistyped"),
         SourceField::Metadata(metadata) => require(metadata.sql_type() == column.sql_type, "metadata is mistyped"),
     })
 }
 
 fn check_sink(spec: &SinkSpec, input: &RowType) -> Result<(), PlanError> {
     require(same_types(input, &spec.columns), "a sink's input differs from its columns")?;
+    if matches!(spec.destination, crate::Destination::Print { .. } | crate::Destination::Blackhole) {
+        return Ok(());
+    }
+    require(spec.accepts() != crate::Changes::Upserts || spec.key.is_some(), "an upsert sink has no key")?;
     let routed = spec.metadata.iter().any(|(metadata, _)| *metadata == SinkMetadata::Topic);
     require(spec.topics.len() == 1 || (routed && !spec.topics.is_empty()), "a sink cannot choose its topic")?;
     let mut fields = spec.key.iter().chain([&spec.value]).flat_map(|payload| &payload.fields);
@@ -239,6 +245,7 @@ fn check_sink(spec: &SinkSpec, input: &RowType) -> Result<(), PlanError> {
         let sql_type = input.columns.get(*column).map(|column| &column.sql_type);
         let fits = match metadata {
             SinkMetadata::Topic => sql_type == Some(&SqlType::String),
+            SinkMetadata::Headers => sql_type == Some(&crate::SourceMetadata::Headers.sql_type()),
             SinkMetadata::Timestamp => sql_type.is_some_and(SqlType::is_event_time),
         };
         require(fits, "metadata is mistyped")

@@ -7,6 +7,8 @@
 mod aggregate;
 mod connector;
 mod expression;
+mod format;
+mod generator;
 mod graph;
 mod join;
 mod rank;
@@ -16,10 +18,12 @@ mod window;
 
 pub use aggregate::{AggregateCall, AggregateFunction, Frame, GroupAggregateSpec, OverCall, OverSpec};
 pub use connector::{
-    Bound, Format, JsonOptions, Payload, SinkMetadata, SinkPartitioner, SinkSpec, SourceField, SourceMetadata,
-    SourceSpec, Startup, TimestampStandard, WatermarkEmit, WatermarkSpec,
+    Alignment, Bound, Changes, Destination, EnvelopeField, Feed, Payload, SinkMetadata, SinkPartitioner, SinkSpec,
+    SourceField, SourceMetadata, SourceSpec, Startup, TopicPattern, WatermarkEmit, WatermarkSpec,
 };
 pub use expression::{ColumnRef, Expression, ExpressionError, ExpressionRef};
+pub use format::{Charset, CsvOptions, Format, JsonOptions, MapNullKey, TimestampStandard};
+pub use generator::{GeneratedValues, Generator, GeneratorSpec};
 pub use graph::{
     CalcSpec, DEFAULT_KEY_GROUPS, Edge, JobPlan, JobSettings, Node, NodeIndex, Operator, OperatorId, Partitioning,
     PlanError,

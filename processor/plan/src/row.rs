@@ -204,6 +204,16 @@ pub enum RowKind {
 }
 
 impl RowKind {
+    /// As Flink prints it.
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Insert => "+I",
+            Self::UpdateBefore => "-U",
+            Self::UpdateAfter => "+U",
+            Self::Delete => "-D",
+        }
+    }
+
     pub fn is_retraction(self) -> bool {
         matches!(self, Self::UpdateBefore | Self::Delete)
     }

@@ -7,6 +7,8 @@ use std::io::Write;
 
 const SECONDS_PER_DAY: i64 = 86_400;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
+/// The years 0 to 9999.
+pub(super) const EPOCH_MILLIS: std::ops::RangeInclusive<i64> = -62_167_219_200_000..=253_402_300_799_999;
 
 /// How many of a timestamp column's units make a second.
 pub(super) fn units_per_second(precision: u8) -> i64 {
@@ -39,8 +41,7 @@ pub(super) fn parse_timestamp(mut text: &[u8]) -> Option<(i64, i64)> {
 
 /// Epoch milliseconds as seconds and nanoseconds. Only years 0 to 9999 pass, which catches finer units.
 pub(super) fn from_epoch_millis(millis: i64) -> Option<(i64, i64)> {
-    let seconds = millis.div_euclid(1_000);
-    (-62_167_219_200..253_402_300_800).contains(&seconds).then_some((seconds, millis.rem_euclid(1_000) * 1_000_000))
+    EPOCH_MILLIS.contains(&millis).then_some((millis.div_euclid(1_000), millis.rem_euclid(1_000) * 1_000_000))
 }
 
 /// Seconds and nanoseconds in a column's unit. Finer digits are cut off.

@@ -3,19 +3,27 @@
 //! A task is a tree of fused operators. Each passes rows and watermarks to the next through an
 //! [`Output`], and leaves whatever must be committed in the task's [`Effects`].
 
+mod aggregate;
+mod build;
 mod calc;
+mod join;
+mod keyed;
+mod rank;
+mod print;
 mod sink;
 mod union;
+mod unnest;
+mod upsert;
 mod window;
 
 use skidway_protocol::PartitionId;
 use skidway_protocol::batch::ValidBatch;
 
-pub(crate) use calc::Calc;
+pub(crate) use build::Blueprint;
+pub(crate) use print::Print;
 pub(crate) use sink::Sink;
-pub(crate) use union::Union;
-pub(crate) use window::{PARTIAL_KEY_COLUMN, PartialAggregate, WindowAggregate, WindowAssign};
 
+use crate::dead_letter::DeadLetter;
 use crate::rows::{Rows, Watermark};
 use crate::state::{Changelog, Changes, Counters, Split, SplitState};
 use crate::{Failure, Limits};
@@ -27,6 +35,16 @@ pub(crate) trait Operator: Send {
     /// The least watermark of the inputs has risen.
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         out.watermark(watermark)
+    }
+
+    /// The wall-clock time at which the operator next has something to do without being sent anything.
+    fn next_wake_ms(&self) -> Option<i64> {
+        None
+    }
+
+    /// That time has come.
+    fn wake(&mut self, _out: &mut Output<'_>) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// An epoch begins: the first after a restore, or the one after a barrier.
@@ -71,6 +89,19 @@ impl<'a> Output<'a> {
         self.each(|operator, out| operator.advance(watermark, out))
     }
 
+    /// Wakes the operators whose time has come, and says when the next one's will.
+    pub fn wake(&mut self) -> Result<Option<i64>, Failure> {
+        let mut next_ms = None;
+        self.each(|operator, out| {
+            if operator.next_wake_ms().is_some_and(|wake_ms| wake_ms <= out.effects.now_ms) {
+                operator.wake(out)?;
+            }
+            next_ms = [next_ms, operator.next_wake_ms(), out.wake()?].into_iter().flatten().min();
+            Ok(())
+        })?;
+        Ok(next_ms)
+    }
+
     /// Downstream operators first, so that each is ready for what the one before it emits.
     pub fn open_epoch(&mut self) -> Result<(), Failure> {
         self.each(|operator, out| out.open_epoch().and_then(|()| operator.open_epoch(out)))
@@ -107,7 +138,10 @@ pub(crate) struct Effects {
     pub need: Need,
     /// Whether input remains to be read, or rows remain to be emitted.
     pub unfinished: bool,
+    /// Whether all of the task's input was idle at the barrier.
+    pub idle: bool,
     pub counters: Counters,
+    pub dead_letters: Vec<DeadLetter>,
     pub records: Vec<(PartitionId, ValidBatch)>,
     pub changes: Changes,
     /// The splits that were read in this epoch.
@@ -120,11 +154,31 @@ impl Effects {
             now_ms,
             need: Need::Nothing,
             unfinished: false,
+            idle: false,
             counters: Counters::default(),
+            dead_letters: Vec::new(),
             records: Vec::new(),
             changes: Changes::new(changelog, now_ms),
             splits: Vec::new(),
         }
+    }
+
+    /// Counts a row as late, and sends the record that it came from to the dead-letter topic, if there is one.
+    pub fn drop_late(&mut self, rows: &Rows, row: usize) {
+        self.counters.late_records += 1;
+        if let Some(origins) = &rows.origins {
+            let letter = DeadLetter::late(origins, row);
+            // A record with several rows, or a row in several windows, is one letter.
+            if self.dead_letters.last().is_none_or(|last| last.origin != letter.origin) {
+                self.dead_letters.push(letter);
+            }
+            self.raise(Need::Output);
+        }
+    }
+
+    /// An operator has rows left for later epochs. Whatever its input does, its watermark must go on counting.
+    pub fn carry_over(&mut self) {
+        (self.unfinished, self.idle) = (true, false);
     }
 
     pub fn raise(&mut self, need: Need) {

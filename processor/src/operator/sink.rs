@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use skidway_plan::{Payload, SinkMetadata, SinkPartitioner, SinkSpec};
+use arrow::array::Array;
+use skidway_plan::{
+    Changes, Destination, Payload, RowKind, SinkMetadata, SinkPartitioner, SinkSpec, SourceMetadata, SqlType,
+};
+use skidway_protocol::batch::Header;
 use skidway_protocol::partitioner::partition_for_key;
 
 use super::{Need, Operator, Output};
 use crate::batching::Batcher;
 use crate::column::{ColumnView, Value};
-use crate::format::{self, EncodedField, Encoder};
+use crate::format::{self, EncodedField, Encoder, Written};
+use crate::nested::members;
 use crate::rows::Rows;
 use crate::{Failure, Topic};
 
@@ -20,6 +25,9 @@ pub(crate) struct Sink {
     key: Option<Box<dyn Encoder>>,
     value: Box<dyn Encoder>,
     random: fastrand::Rng,
+    /// In an upsert table, the columns that say which record a row replaces: the key's, and the topic.
+    upsert_key: Option<Vec<usize>>,
+    headers_type: SqlType,
 }
 
 struct Target {
@@ -45,7 +53,12 @@ impl Sink {
             };
             format::encoder(&payload.format, payload.fields.iter().map(field).collect())
         };
+        let topic_column =
+            spec.metadata.iter().filter(|(kind, _)| *kind == SinkMetadata::Topic).map(|(_, column)| *column);
+        let upsert_key = spec.key_columns().into_iter().chain(topic_column).collect();
         Self {
+            upsert_key: (spec.accepts() == Changes::Upserts).then_some(upsert_key),
+            headers_type: SourceMetadata::Headers.sql_type(),
             spec: spec.clone(),
             task,
             targets: spec.topics.iter().map(target).collect(),
@@ -56,23 +69,38 @@ impl Sink {
     }
 
     fn refuse(&self, cause: impl std::fmt::Display) -> Failure {
-        Failure::Fatal(format!("cannot write to table `{}`: {cause}", self.spec.table))
+        refusal(&self.spec, cause)
     }
 
-    fn check(&self, rows: &Rows) -> Result<(), Failure> {
-        if rows.has_retractions() {
-            return Err(self.refuse("it takes only inserts, and the query retracted a row"));
-        }
-        let mut columns = self.spec.columns.columns.iter().zip(rows.batch.columns());
-        match columns.find(|(column, array)| !column.nullable && array.null_count() > 0) {
-            Some((column, _)) => Err(self.refuse(format!("column `{}` is NOT NULL, and a row has NULL", column.name))),
-            None => Ok(()),
-        }
+    /// Whether a row is the first half of an update whose second half replaces its record anyway.
+    fn is_replaced(&self, columns: &[ColumnView], kinds: &[RowKind], row: usize) -> bool {
+        let is_kept = |&column: &usize| match (columns[column].get(row), columns[column].get(row + 1)) {
+            (Value::Float(before), Value::Float(after)) => before.to_bits() == after.to_bits(),
+            (before, after) => before == after,
+        };
+        matches!(kinds.get(row..row + 2), Some([RowKind::UpdateBefore, RowKind::UpdateAfter]))
+            && self.upsert_key.as_ref().is_some_and(|key| key.iter().all(is_kept))
     }
 
-    /// The target and the timestamp that a row's metadata columns ask for.
-    fn metadata(&self, columns: &[ColumnView], row: usize, now_ms: i64) -> Result<(usize, i64), Failure> {
-        let (mut target, mut timestamp) = (0, now_ms);
+    fn encode<'a>(
+        &self,
+        encoder: &dyn Encoder,
+        (columns, row, kind): (&[ColumnView], usize, RowKind),
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Option<&'a [u8]>, Failure> {
+        buffer.clear();
+        let written = encoder.encode(columns, row, kind, buffer).map_err(|cause| self.refuse(cause))?;
+        Ok((written == Written::Message).then_some(buffer))
+    }
+
+    /// The target, the timestamp and the headers that a row's metadata columns ask for.
+    fn metadata<'a>(
+        &self,
+        columns: &'a [ColumnView],
+        row: usize,
+        now_ms: i64,
+    ) -> Result<(usize, i64, Vec<Header<'a>>), Failure> {
+        let (mut target, mut timestamp, mut headers) = (0, now_ms, Vec::new());
         for &(metadata, column) in &self.spec.metadata {
             match (metadata, columns[column].get(row)) {
                 (SinkMetadata::Topic, Value::Bytes(name)) => {
@@ -84,27 +112,64 @@ impl Sink {
                 (SinkMetadata::Topic, _) if self.targets.len() > 1 => return Err(self.refuse("a row's topic is NULL")),
                 (SinkMetadata::Timestamp, Value::Int(..0)) => return Err(self.refuse("a timestamp is before 1970")),
                 (SinkMetadata::Timestamp, Value::Int(millis)) => timestamp = millis,
+                (SinkMetadata::Headers, Value::Bytes(map)) => {
+                    let mut members = members(&self.headers_type, map).map(|(member, _)| member.bytes());
+                    while let Some((key, value)) = members.next().zip(members.next()) {
+                        headers.push(Header { key: key.ok_or_else(|| self.refuse("a header's name is NULL"))?, value });
+                    }
+                }
                 _ => {}
             }
         }
-        Ok((target, timestamp))
+        Ok((target, timestamp, headers))
     }
+}
+
+fn refusal(spec: &SinkSpec, cause: impl std::fmt::Display) -> Failure {
+    Failure::Fatal(format!("cannot write to table `{}`: {cause}", spec.table))
+}
+
+/// Refuses rows that the table cannot take. A delete in an upsert table needs only its key.
+pub(super) fn check(spec: &SinkSpec, rows: &Rows) -> Result<(), Failure> {
+    if spec.accepts() == Changes::Inserts && rows.has_retractions() {
+        return Err(refusal(spec, "it takes only inserts, and the query retracted a row"));
+    }
+    for (position, (column, array)) in spec.columns.columns.iter().zip(rows.batch.columns()).enumerate() {
+        if column.nullable || array.null_count() == 0 {
+            continue;
+        }
+        let kinds = rows
+            .kinds
+            .as_ref()
+            .filter(|_| spec.accepts() == Changes::Upserts && !spec.key_columns().contains(&position));
+        if (0..rows.len()).any(|row| array.is_null(row) && kinds.is_none_or(|kinds| !kinds[row].is_retraction())) {
+            return Err(refusal(spec, format!("column `{}` is NOT NULL, and a row has NULL", column.name)));
+        }
+    }
+    Ok(())
 }
 
 impl Operator for Sink {
     fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
-        self.check(&rows)?;
+        check(&self.spec, &rows)?;
         let columns: Vec<_> = rows.batch.columns().iter().map(|array| ColumnView::new(array)).collect();
-        let (mut key_bytes, mut value) = (Vec::new(), Vec::new());
+        let (mut key_bytes, mut value_bytes) = (Vec::new(), Vec::new());
+        let kinds = rows.kinds.as_deref().unwrap_or_default();
         for row in 0..rows.len() {
-            let (topic, timestamp) = self.metadata(&columns, row, out.effects.now_ms)?;
-            let key = self.key.as_ref().map(|encoder| {
-                key_bytes.clear();
-                encoder.encode(&columns, row, &mut key_bytes);
-                key_bytes.as_slice()
-            });
-            value.clear();
-            self.value.encode(&columns, row, &mut value);
+            if self.is_replaced(&columns, kinds, row) {
+                continue;
+            }
+            let kind = kinds.get(row).copied().unwrap_or(RowKind::Insert);
+            let (topic, timestamp, headers) = self.metadata(&columns, row, out.effects.now_ms)?;
+            let key = match &self.key {
+                Some(encoder) => self.encode(&**encoder, (&columns, row, kind), &mut key_bytes)?,
+                None if self.spec.destination == Destination::Caller => Some(kind.symbol().as_bytes()),
+                None => None,
+            };
+            let value = match self.upsert_key {
+                Some(_) if kind.is_retraction() => None,
+                _ => self.encode(&*self.value, (&columns, row, kind), &mut value_bytes)?,
+            };
 
             let target = &mut self.targets[topic];
             let partitions = target.batchers.len();
@@ -112,16 +177,18 @@ impl Operator for Sink {
                 (SinkPartitioner::Default, Some(key)) => partition_for_key(key, partitions as i32) as usize,
                 (SinkPartitioner::Default | SinkPartitioner::RoundRobin, _) => target.turn % partitions,
                 (SinkPartitioner::Random, _) => self.random.usize(..partitions),
-                (SinkPartitioner::Fixed, _) => self.task % partitions,
+                (SinkPartitioner::Fixed(tasks), _) => {
+                    tasks.map_or(self.task, |tasks| self.task % usize::from(tasks)) % partitions
+                }
             };
-            match target.batchers[partition].push(timestamp, key, Some(&value)) {
+            match target.batchers[partition].push_with_headers(timestamp, key, value, &headers) {
                 Ok(filled) => {
                     target.turn += usize::from(filled || self.spec.partitioner == SinkPartitioner::RoundRobin)
                 }
                 Err(error) => return Err(self.refuse(format!("topic {}: {error}", self.spec.topics[topic]))),
             }
+            out.effects.counters.records_out += 1;
         }
-        out.effects.counters.records_out += rows.len() as u64;
         out.effects.raise(Need::Output);
         Ok(())
     }

@@ -19,7 +19,7 @@ use super::{Control, Job, Phase, torn_down};
 use crate::operator::Effects;
 use crate::source::{enumerate, has_new_partitions};
 use crate::state::{Restored, Split, SplitState};
-use crate::{Failure, Log, Position, Progress, Topic, Transaction, Writer};
+use crate::{Failure, Log, Position, Progress, Topic, Transaction, Writer, dead_letter};
 
 /// The mirror group is for people, so it need not follow every commit.
 const MIRROR_INTERVAL: Duration = Duration::from_millis(500);
@@ -79,7 +79,7 @@ impl<'a> Attempt<'a> {
         let (splits, mirror_at) = (restored.splits.clone(), Some(Instant::now()));
         let mut ledger = Ledger { job, log, control, writer, progress, splits, mirror_at };
         if !progress.finished {
-            restored.splits = enumerate(&**log, &job.plan, &ledger.splits, skip_lost)?;
+            restored.splits = enumerate(&**log, &job.plan, &ledger.splits, progress.epochs == 0, skip_lost)?;
             ledger.commit_splits(&restored.splits)?;
         }
         Ok(Self { ledger, restored })
@@ -114,11 +114,12 @@ impl<'a> Attempt<'a> {
 }
 
 fn sink_topics(job: &Job, log: &dyn Log) -> Result<BTreeMap<String, Topic>, Failure> {
-    let resolve = |name: &String| match log.topic(name) {
-        Some(topic) => Ok((name.clone(), topic)),
-        None => Err(Failure::Fatal(format!("sink topic {name} was deleted; `skidway job resume` creates it again"))),
-    };
-    job.plan.sinks().flat_map(|sink| &sink.topics).map(resolve).collect()
+    job.plan.written_topics().map(|name| Ok((name.clone(), sink_topic(log, name)?))).collect()
+}
+
+fn sink_topic(log: &dyn Log, name: &str) -> Result<Topic, Failure> {
+    log.topic(name)
+        .ok_or_else(|| Failure::Fatal(format!("sink topic {name} was deleted; `skidway job resume` creates it again")))
 }
 
 impl Ledger<'_> {
@@ -176,18 +177,26 @@ impl Ledger<'_> {
         let mut progress = Progress { finished: true, ..self.progress };
         let mut own = Effects::new(&self.job.changelog, self.log.now_ms());
         let mut transaction = Transaction::default();
+        // The first epoch commits even with no split, to record that the job has started.
+        let mut has_moved = progress.epochs == 0;
         for mut share in shares {
             progress.counters += share.counters;
             progress.finished &= !share.unfinished;
             own.records.append(&mut share.records);
+            if let Some(name) =
+                self.job.plan.settings.dead_letter_topic.as_ref().filter(|_| !share.dead_letters.is_empty())
+            {
+                dead_letter::write(&share.dead_letters, &sink_topic(&**self.log, name)?, own.now_ms, &mut own.records)?;
+            }
             share.changes.drain_into(&mut own.records);
             for (split, state) in share.splits {
                 own.changes.put_split(&split, Some(&state))?;
-                transaction.consumed.push((state.partition(&split), state.position));
+                transaction.consumed.extend((!split.is_generated()).then(|| (state.partition(&split), state.position)));
+                has_moved = true;
                 self.splits.insert(split, state);
             }
         }
-        if progress == self.progress && own.records.is_empty() && transaction.consumed.is_empty() {
+        if progress == self.progress && own.records.is_empty() && !has_moved {
             return Ok(());
         }
 
@@ -210,7 +219,7 @@ impl Ledger<'_> {
             return;
         }
         let mut positions = BTreeMap::<PartitionId, Position>::new();
-        for (split, state) in &self.splits {
+        for (split, state) in self.splits.iter().filter(|(split, _)| !split.is_generated()) {
             let least = positions.entry(state.partition(split)).or_insert(state.position);
             *least = std::cmp::min_by_key(*least, state.position, |position| position.offset);
         }

@@ -15,7 +15,10 @@ use crate::rows::{Rows, Watermark};
 pub(super) enum Message {
     Rows(Rows),
     Watermark(Watermark),
-    Barrier,
+    /// With whether the sender's input is idle.
+    Barrier {
+        idle: bool,
+    },
 }
 
 pub(super) enum Route {
@@ -84,7 +87,7 @@ impl Operator for Exchange {
         self.send_to_all(|| Message::Watermark(watermark))
     }
 
-    fn close_epoch(&mut self, _out: &mut Output<'_>) -> Result<(), Failure> {
-        self.send_to_all(|| Message::Barrier)
+    fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.send_to_all(|| Message::Barrier { idle: out.effects.idle })
     }
 }

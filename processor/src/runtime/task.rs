@@ -3,8 +3,10 @@
 //! A task ends only by failing. Dropping its channels fails its neighbours, so the whole job follows,
 //! but it reports first: the coordinator always hears the cause before the consequences.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 
@@ -14,12 +16,14 @@ use super::torn_down;
 use crate::failure::contain;
 use crate::operator::{Effects, Link, Need, Output};
 use crate::source::SourceReader;
-use crate::{Changelog, Failure, Fetch, Fetched, Log, PendingFetch};
+use crate::{Changelog, Failure, Fetch, Fetched, Log, OffsetAt, PendingFetch};
 
 /// What a source task may have fetched and not yet read, shared among its splits within these bounds.
 const PREFETCH_BYTES: usize = 16 << 20;
 const MIN_FETCH_BYTES: usize = 16 << 10;
 const MAX_FETCH_BYTES: usize = 1 << 20;
+/// A task with a timer looks at the wall clock at least this often, in case that has jumped.
+const MAX_SLEEP_MS: i64 = 1_000;
 
 pub(super) enum Report {
     /// The task's need has risen, after it passed this many barriers.
@@ -93,6 +97,13 @@ impl Chain<'_> {
         Ok(())
     }
 
+    /// Runs the operators' wall-clock timers that are due, and says when to call it again.
+    fn tick(&mut self) -> Result<Option<Instant>, Failure> {
+        let wait_ms = self.output().wake()?.map(|wake_ms| wake_ms.saturating_sub(self.effects.now_ms));
+        Ok(wait_ms
+            .map(|wait_ms| Instant::now() + Duration::from_millis(wait_ms.clamp(0, MAX_SLEEP_MS).cast_unsigned())))
+    }
+
     fn pass_barrier(&mut self) -> Result<(), Failure> {
         self.output().close_epoch()?;
         let next = Effects::new(self.changelog, self.effects.now_ms);
@@ -105,16 +116,22 @@ impl Chain<'_> {
 
 fn run_gate(chain: &mut Chain<'_>, gate: &mut Gate) -> Result<Infallible, Failure> {
     loop {
+        let wake_at = chain.tick()?;
         chain.report_need()?;
-        match gate.next()? {
-            (input, Message::Rows(rows)) => chain.output().rows_from(input, rows)?,
-            (_, Message::Watermark(watermark)) => chain.output().watermark(watermark)?,
-            (_, Message::Barrier) => chain.pass_barrier()?,
+        match gate.next(wake_at)? {
+            None => {}
+            Some((input, Message::Rows(rows))) => chain.output().rows_from(input, rows)?,
+            Some((_, Message::Watermark(watermark))) => chain.output().watermark(watermark)?,
+            Some((_, Message::Barrier { idle })) => {
+                chain.effects.idle = idle;
+                chain.pass_barrier()?;
+            }
         }
     }
 }
 
-/// Keeps one fetch outstanding for each split, and reads them in the order in which they complete.
+/// Keeps one fetch outstanding for each split, and reads them in the order in which they complete,
+/// but for those of splits that alignment holds back.
 fn run_source(
     chain: &mut Chain<'_>,
     reader: &mut SourceReader,
@@ -129,7 +146,8 @@ fn run_source(
         Some(log.fetch(Fetch { partition, offset: position.offset, max_bytes }, done))
     };
     let mut pending: Vec<_> = (0..reader.splits()).map(|index| fetch(reader, index)).collect();
-    let (mut lagging, never) = (false, crossbeam_channel::never());
+    let (mut lagging, realigned) = (false, reader.realigned());
+    let mut unread = VecDeque::<(usize, Fetched)>::new();
 
     reader.start(&mut chain.output())?;
     loop {
@@ -137,20 +155,30 @@ fn run_source(
             lagging = !lagging;
             chain.report(Report::Lag(lagging))?;
         }
+        let wake_at = chain.tick()?;
         chain.report_need()?;
+        let next = reader.first_aligned(unread.iter().map(|(index, _)| *index)).filter(|_| !reader.is_full());
+        let deadline =
+            if next.is_some() { Some(Instant::now()) } else { reader.deadline().into_iter().chain(wake_at).min() };
         select_biased! {
             recv(barriers) -> asked => {
                 asked.map_err(torn_down)?;
                 reader.close_epoch(&mut chain.output());
                 chain.pass_barrier()?;
             }
-            recv(if reader.is_full() { &never } else { &completed }) -> completed => {
+            recv(completed) -> completed => {
                 let (index, fetched) = completed.map_err(torn_down)?;
-                let fetched = fetched?;
-                check_continuity(&**log, reader, index, &fetched)?;
-                reader.read(index, fetched, &mut chain.output())?;
-                pending[index] = fetch(reader, index);
+                unread.push_back((index, fetched?));
             }
+            recv(deadline.map_or_else(crossbeam_channel::never, crossbeam_channel::at)) -> _ => {
+                if let Some((index, fetched)) = next.and_then(|next| unread.remove(next)) {
+                    check_continuity(&**log, reader, index, &fetched)?;
+                    reader.read(index, fetched, &mut chain.output())?;
+                    pending[index] = fetch(reader, index);
+                }
+                reader.handle_time(Instant::now(), |partition| log.offset(partition, OffsetAt::End), &mut chain.output())?;
+            }
+            recv(realigned) -> _ => {}
         }
     }
 }

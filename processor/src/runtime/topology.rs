@@ -14,10 +14,8 @@ use super::exchange::{Exchange, Route};
 use super::gate::Gate;
 use super::task::{Input, Task};
 use crate::key::KeyGroups;
-use crate::operator::{
-    Calc, Link, Operator, PARTIAL_KEY_COLUMN, PartialAggregate, Sink, TaskContext, Union, WindowAggregate, WindowAssign,
-};
-use crate::source::SourceReader;
+use crate::operator::{Blueprint, Link, Operator, Print, Sink, TaskContext};
+use crate::source::{AlignmentGroups, SourceReader};
 use crate::state::Restored;
 use crate::{Failure, Topic};
 
@@ -41,6 +39,8 @@ pub(super) fn build(
     let source_tasks: usize =
         job.plan.nodes().iter().filter(|node| node.inputs.is_empty()).map(|node| builder.width(node)).sum();
 
+    let mut groups = AlignmentGroups::default();
+
     // In topological order, a gate has all its channels before its task is built.
     for (index, node) in job.plan.nodes().iter().enumerate() {
         let (index, parallelism) = (NodeIndex(index), builder.width(node));
@@ -49,7 +49,8 @@ pub(super) fn build(
             topology.tasks.push(if let Spec::Source(spec) = &node.operator {
                 let splits = builder.restored.splits.iter().filter(|(split, _)| split.source == node.id);
                 let splits = splits.skip(task).step_by(parallelism).map(|(split, state)| (split.clone(), *state));
-                let reader = SourceReader::new(spec, splits.collect(), job.limits.epoch_bytes.div_ceil(source_tasks));
+                let epoch_bytes = job.limits.epoch_bytes.div_ceil(source_tasks);
+                let reader = SourceReader::new(spec, &job.plan.settings, splits.collect(), epoch_bytes, &mut groups);
                 let (sender, barriers) = crossbeam_channel::bounded(1);
                 topology.barriers.push(sender);
                 Task {
@@ -94,21 +95,12 @@ impl Builder<'_> {
         let node = plan.node(index);
         let operator: Box<dyn Operator> = match &node.operator {
             Spec::Source(_) => unreachable!("a source has no input"),
-            Spec::GroupAggregate(_) | Spec::Over(_) | Spec::Rank(_) | Spec::Join(_) | Spec::Unnest(_) | Spec::Normalize | Spec::Materialize => {
-                return Err(Failure::Fatal("the runtime lacks one of the job's operators".into()));
-            }
-            Spec::Calc(spec) => Box::new(Calc::new(spec)),
-            Spec::Union => Box::new(Union { schema: node.output.to_arrow() }),
-            Spec::WindowAssign(spec) => Box::new(WindowAssign::new(spec, &node.output)),
-            Spec::WindowAggregate(spec) => {
-                let (types, partials) =
-                    ((&plan.node(node.inputs[0].from).output, &node.output), !is_fused(self.job, node));
-                Box::new(WindowAggregate::new(node.id, spec, types, partials, task, &mut self.restored)?)
-            }
+            Spec::Sink(spec) if spec.topics.is_empty() => Box::new(Print { spec: (**spec).clone() }),
             Spec::Sink(spec) => {
                 self.seed = self.seed.wrapping_add(1);
                 Box::new(Sink::new(spec, self.sink_topics, task.index, self.seed))
             }
+            _ => blueprint(self.job, node).build(task, &mut self.restored)?,
         };
         Ok(Link { operator, next: self.after(index, task)? })
     }
@@ -118,18 +110,23 @@ impl Builder<'_> {
         let mut links = Vec::new();
         for (index, node) in self.job.plan.nodes().iter().enumerate() {
             for (input, edge) in node.inputs.iter().enumerate().filter(|(_, edge)| edge.from == from) {
-                links.push(if is_fused(self.job, node) {
+                let (combiner, key_column) = blueprint(self.job, node).combiner().unzip();
+                let link = if is_fused(self.job, node) {
                     self.link(NodeIndex(index), task)?
                 } else {
-                    self.exchange(edge, (NodeIndex(index), input), task.index)
+                    let route = key_column.map_or_else(|| route(edge, task.index), Route::EncodedKey);
+                    self.exchange(route, NodeIndex(index), input)
+                };
+                links.push(match combiner {
+                    Some(operator) => Link { operator, next: vec![link] },
+                    None => link,
                 });
             }
         }
         Ok(links)
     }
 
-    fn exchange(&mut self, edge: &Edge, (to, input): (NodeIndex, usize), sender: usize) -> Link {
-        let node = self.job.plan.node(to);
+    fn exchange(&mut self, route: Route, to: NodeIndex, input: usize) -> Link {
         let connect = |task| {
             let (sender, receiver) = crossbeam_channel::bounded(CHANNEL_CAPACITY);
             self.gates.entry((to, task)).or_default().add(input, receiver);
@@ -137,17 +134,19 @@ impl Builder<'_> {
         };
         let receivers = (0..self.job.parallelism.into()).map(connect).collect();
         let key_groups = KeyGroups(self.job.changelog.key_groups);
-        let exchange = |route| Link { operator: Box::new(Exchange { route, key_groups, receivers }), next: Vec::new() };
+        Link { operator: Box::new(Exchange { route, key_groups, receivers }), next: Vec::new() }
+    }
+}
 
-        match (&node.operator, &edge.partitioning) {
-            (Spec::WindowAggregate(spec), _) => Link {
-                operator: Box::new(PartialAggregate::new(spec, &self.job.plan.node(edge.from).output)),
-                next: vec![exchange(Route::EncodedKey(PARTIAL_KEY_COLUMN))],
-            },
-            (_, Partitioning::Forward) => exchange(Route::To(sender)),
-            (_, Partitioning::KeyHash(keys)) => exchange(Route::Keys(keys.clone())),
-            (_, Partitioning::Broadcast) => exchange(Route::All),
-            (_, Partitioning::Rebalance) => exchange(Route::InTurn(sender)),
-        }
+fn blueprint<'a>(job: &'a Job, node: &'a Node) -> Blueprint<'a> {
+    Blueprint { plan: &job.plan, node, is_fused: is_fused(job, node) }
+}
+
+fn route(edge: &Edge, sender: usize) -> Route {
+    match &edge.partitioning {
+        Partitioning::Forward => Route::To(sender),
+        Partitioning::KeyHash(keys) => Route::Keys(keys.clone()),
+        Partitioning::Broadcast => Route::All,
+        Partitioning::Rebalance => Route::InTurn(sender),
     }
 }

@@ -3,10 +3,10 @@
 //! It runs before each attempt, and its changes commit before a record is read. A position that the
 //! log no longer holds fails the job, naming the gap, unless the user has asked to skip it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use skidway_plan::{Bound, JobPlan, OperatorId, SourceSpec, Startup};
-use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
+use skidway_plan::{Bound, Feed, JobPlan, OperatorId, SourceSpec, Startup};
+use skidway_protocol::{LeaderEpoch, Offset, PartitionId, TopicId};
 
 use crate::rows::Watermark;
 use crate::state::{Split, SplitState};
@@ -14,21 +14,44 @@ use crate::{Failure, Log, OffsetAt, Position, Topic};
 
 type Splits = BTreeMap<Split, SplitState>;
 
-/// The splits as they should be now, given those that were restored. On a job's first start there are none.
-pub(crate) fn enumerate(log: &dyn Log, plan: &JobPlan, restored: &Splits, skip_lost: bool) -> Result<Splits, Failure> {
+/// The splits as they should be now, given those that were restored. Only a job's first start obeys the
+/// startup modes: whatever is found later is read from its beginning.
+pub(crate) fn enumerate(
+    log: &dyn Log,
+    plan: &JobPlan,
+    restored: &Splits,
+    is_first_start: bool,
+    skip_lost: bool,
+) -> Result<Splits, Failure> {
     let mut splits = Splits::new();
     for (source, spec) in plan.sources() {
-        for name in &spec.topics {
+        if let Feed::Generated(generator) = &spec.feed {
+            let (split, end) = (Split { source, topic: String::new(), partition: 0 }, generator.rows.map(Offset));
+            let fresh =
+                SplitState { topic: TopicId::NONE, position: unread(Offset::ZERO), end, watermark: Watermark::START };
+            splits.insert(split.clone(), restored.get(&split).copied().unwrap_or(fresh));
+            continue;
+        }
+        let known = restored.keys().filter(|split| split.source == source).map(|split| split.topic.clone());
+        let found = if is_first_start || discovers(spec) { topics(log, plan, spec) } else { spec.topics.clone() };
+        for name in &known.chain(found).collect::<BTreeSet<_>>() {
             let known: Vec<_> = of_topic(restored, source, name).collect();
             if !known.is_empty() && known.iter().all(|(_, state)| state.is_finished()) {
                 splits.extend(known.into_iter().map(|(split, state)| (split.clone(), *state)));
                 continue;
             }
-            let topic = log.topic(name).ok_or_else(|| {
-                Failure::Fatal(format!("topic {name}, which table `{}` reads, does not exist", spec.table))
-            })?;
+            let Some(topic) = log.topic(name) else {
+                let gone = format!("topic {name}, which table `{}` reads, does not exist", spec.table);
+                if spec.topics.contains(name) {
+                    return Err(Failure::Fatal(gone));
+                } else if !known.is_empty() {
+                    lose(gone, skip_lost)?;
+                }
+                continue;
+            };
             let enumerator = Enumerator { log, source, spec, name, topic, skip_lost };
-            splits.extend(if known.is_empty() { enumerator.start()? } else { enumerator.resume(&known)? });
+            let is_new = known.is_empty() && (is_first_start || spec.topics.contains(name));
+            splits.extend(if is_new { enumerator.start()? } else { enumerator.resume(&known)? });
         }
     }
     Ok(splits)
@@ -40,8 +63,23 @@ pub(crate) fn has_new_partitions(log: &dyn Log, plan: &JobPlan, splits: &Splits)
         let grown = |name: &String| {
             log.topic(name).is_some_and(|topic| topic.partitions as usize > of_topic(splits, source, name).count())
         };
-        spec.topics.iter().any(grown)
+        topics(log, plan, spec).iter().any(grown)
     })
+}
+
+/// A pattern passes over the job's dead-letter topic, whose records would go round for ever.
+fn topics(log: &dyn Log, plan: &JobPlan, spec: &SourceSpec) -> Vec<String> {
+    let Feed::Matching(pattern) = &spec.feed else { return spec.topics.clone() };
+    let is_read = |name: &String| pattern.matches(name) && plan.settings.dead_letter_topic.as_ref() != Some(name);
+    log.topic_names().into_iter().filter(is_read).collect()
+}
+
+fn lose(gap: String, skip_lost: bool) -> Result<(), Failure> {
+    if !skip_lost {
+        return Err(Failure::Fatal(format!("{gap}; `skidway job resume --skip-lost` goes on from what is there")));
+    }
+    tracing::warn!("skipping lost input: {gap}");
+    Ok(())
 }
 
 fn discovers(spec: &SourceSpec) -> bool {
@@ -157,11 +195,7 @@ impl Enumerator<'_> {
     }
 
     fn lose(&self, gap: String) -> Result<(), Failure> {
-        if !self.skip_lost {
-            return Err(Failure::Fatal(format!("{gap}; `skidway job resume --skip-lost` goes on from what is there")));
-        }
-        tracing::warn!("skipping lost input: {gap}");
-        Ok(())
+        lose(gap, self.skip_lost)
     }
 
     fn check_partitions(&self, offsets: &BTreeMap<i32, i64>) -> Result<(), Failure> {

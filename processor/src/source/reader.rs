@@ -1,17 +1,23 @@
 //! One source task's splits: their positions and watermarks, and the fetched bytes that move them.
 //!
 //! Each split has its own watermark and the task emits the least. A split that has had no row holds
-//! everything back; one that has reached its bound holds back nothing.
+//! everything back. One that has reached its bound holds back nothing, nor does an idle one, until it
+//! has had rows again and caught up.
+
+use std::time::{Duration, Instant};
 
 use arrow::array::AsArray;
 use arrow::datatypes::TimestampMillisecondType;
-use skidway_plan::{SourceSpec, WatermarkEmit, WatermarkSpec};
+use crossbeam_channel::Receiver;
+use skidway_plan::{Bound, Feed, JobSettings, SourceSpec, WatermarkEmit, WatermarkSpec};
 use skidway_protocol::batch::{BatchError, batches, read_committed};
 use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
 
+use super::align::{AlignmentGroups, Member};
 use super::decode::RecordDecoder;
+use super::generate::RowGenerator;
 use crate::operator::{Need, Output};
-use crate::rows::Watermark;
+use crate::rows::{Rows, Watermark};
 use crate::state::{Split, SplitState};
 use crate::{Failure, Fetched, Position};
 
@@ -21,7 +27,12 @@ const RECORD_COST_BYTES: usize = 16;
 pub(crate) struct SourceReader {
     cursors: Vec<Cursor>,
     decoder: RecordDecoder,
+    generator: Option<RowGenerator>,
+    /// A pattern that matches no topic yet.
+    awaits_splits: bool,
     watermark: Option<WatermarkSpec>,
+    idle_timeout: Option<Duration>,
+    alignment: Option<Member>,
     emitted: Watermark,
     epoch_bytes: usize,
     max_epoch_bytes: usize,
@@ -33,21 +44,45 @@ struct Cursor {
     moved: bool,
     /// Whether the last fetch left readable records behind.
     lagging: bool,
+    activity: Activity,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Activity {
+    /// When a batch was last read, or was last known to be waiting.
+    Since(Instant),
+    Idle,
 }
 
 impl Cursor {
-    fn watermark(&self) -> Watermark {
-        if self.state.is_finished() { Watermark::END } else { self.state.watermark }
+    fn idle_at(&self, timeout: Duration) -> Option<Instant> {
+        if let Activity::Since(since) = self.activity { since.checked_add(timeout) } else { None }
     }
 }
 
 impl SourceReader {
-    pub fn new(spec: &SourceSpec, splits: Vec<(Split, SplitState)>, max_epoch_bytes: usize) -> Self {
-        let cursors = splits.into_iter().map(|(split, state)| Cursor { split, state, moved: false, lagging: false });
+    pub fn new(
+        spec: &SourceSpec,
+        settings: &JobSettings,
+        splits: Vec<(Split, SplitState)>,
+        max_epoch_bytes: usize,
+        groups: &mut AlignmentGroups,
+    ) -> Self {
+        let activity = Activity::Since(Instant::now());
+        let cursor = |(split, state)| Cursor { split, state, moved: false, lagging: false, activity };
+        let generator = if let Feed::Generated(generator) = &spec.feed { Some(generator) } else { None };
+        let watermark = spec.watermark.as_ref();
+        let idle_timeout_ms = watermark.and_then(|watermark| watermark.idle_timeout_ms.or(settings.idle_timeout_ms));
         Self {
-            cursors: cursors.collect(),
-            decoder: RecordDecoder::new(spec),
-            watermark: spec.watermark.clone(),
+            awaits_splits: splits.is_empty() && spec.bound == Bound::Unbounded,
+            cursors: splits.into_iter().map(cursor).collect(),
+            decoder: RecordDecoder::new(spec, settings.dead_letter_topic.is_some()),
+            generator: generator.map(|generator| RowGenerator::new(generator, &spec.columns)),
+            watermark: watermark.cloned(),
+            idle_timeout: idle_timeout_ms.filter(|ms| *ms > 0 && generator.is_none()).map(Duration::from_millis),
+            alignment: watermark
+                .and_then(|watermark| watermark.alignment.as_ref())
+                .map(|alignment| groups.join(alignment)),
             emitted: Watermark::START,
             epoch_bytes: 0,
             max_epoch_bytes,
@@ -61,7 +96,7 @@ impl SourceReader {
     /// Where to fetch next for the split at this index, unless it has reached its bound.
     pub fn next_read(&self, index: usize) -> Option<(PartitionId, Position)> {
         let Cursor { split, state, .. } = &self.cursors[index];
-        (!state.is_finished()).then(|| (state.partition(split), state.position))
+        (!state.is_finished() && !split.is_generated()).then(|| (state.partition(split), state.position))
     }
 
     /// Whether `fetched` is from another leader than the split's last batch. Only then can the log
@@ -81,12 +116,76 @@ impl SourceReader {
         self.epoch_bytes >= self.max_epoch_bytes
     }
 
+    /// The position among `splits` of the first that is not too far ahead of its alignment group to be read.
+    pub fn first_aligned(&self, mut splits: impl Iterator<Item = usize>) -> Option<usize> {
+        let limit = self.alignment.as_ref().map_or(Watermark::END, Member::limit);
+        splits.position(|index| self.cursors[index].state.watermark <= limit)
+    }
+
+    /// Has a message when [`Self::first_aligned`] may have changed.
+    pub fn realigned(&self) -> Receiver<()> {
+        self.alignment.as_ref().map_or_else(crossbeam_channel::never, |member| member.woken.clone())
+    }
+
+    /// When [`Self::handle_time`] next has something to do.
+    pub fn deadline(&self) -> Option<Instant> {
+        if let Some(generator) = &self.generator {
+            return (self.open().next().is_some() && !self.is_full()).then_some(generator.due);
+        }
+        let timeout = self.idle_timeout?;
+        self.open().filter_map(|cursor| cursor.idle_at(timeout)).min()
+    }
+
+    /// Generates the rows that are due, or finds the splits that have become idle. A split is idle only if
+    /// `end_of` says that it is read to its end, so a backlog or an open transaction never passes for silence.
+    pub fn handle_time(
+        &mut self,
+        now: Instant,
+        end_of: impl Fn(PartitionId) -> Result<Offset, Failure>,
+        out: &mut Output<'_>,
+    ) -> Result<(), Failure> {
+        if self.deadline().is_none_or(|deadline| deadline > now) {
+            return Ok(());
+        }
+        let Some(timeout) = self.idle_timeout else { return self.generate(now, out) };
+        for cursor in self.cursors.iter_mut().filter(|cursor| !cursor.state.is_finished()) {
+            if cursor.idle_at(timeout).is_some_and(|at| at <= now) {
+                let is_read =
+                    !cursor.lagging && end_of(cursor.state.partition(&cursor.split))? <= cursor.state.position.offset;
+                cursor.activity = if is_read { Activity::Idle } else { Activity::Since(now) };
+            }
+        }
+        if self.is_idle() {
+            // The next tasks learn of it with a barrier.
+            out.effects.raise(Need::Barrier);
+        }
+        self.announce(out)
+    }
+
+    fn generate(&mut self, now: Instant, out: &mut Output<'_>) -> Result<(), Failure> {
+        let (Some(generator), [cursor]) = (&mut self.generator, &self.cursors[..]) else { return Ok(()) };
+        let numbers = cursor.state.position.offset.0..cursor.state.end.unwrap_or(Offset::MAX).0;
+        let (rows, bytes) = generator.batch(numbers, now, out.effects.now_ms)?;
+        let len = rows.len();
+        self.pass_on(0, rows, out)?;
+        self.epoch_bytes += bytes + len * RECORD_COST_BYTES;
+        let cursor = &mut self.cursors[0];
+        (cursor.state.position.offset, cursor.moved) = (cursor.state.position.offset + len as i64, true);
+        out.effects.counters.records_in += len as u64;
+        out.effects.raise(if self.is_full() { Need::Barrier } else { Need::Progress });
+        self.announce(out)
+    }
+
     /// Emits the restored watermark.
     pub fn start(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
         self.announce(out)
     }
 
     pub fn read(&mut self, index: usize, fetched: Fetched, out: &mut Output<'_>) -> Result<(), Failure> {
+        if self.is_idle() {
+            out.effects.raise(Need::Barrier);
+        }
+        self.cursors[index].activity = Activity::Since(Instant::now());
         let state = self.cursors[index].state;
         let wanted = state.position.offset..state.end.unwrap_or(Offset::MAX);
         let position = self.position_after(index, &fetched, wanted.end)?;
@@ -101,7 +200,7 @@ impl SourceReader {
             while let Some(record) = records.next_record().map_err(|error| self.unreadable(index, &error))? {
                 if wanted.contains(&record.offset) {
                     let split = &self.cursors[index].split;
-                    let bytes = self.decoder.push(split, &batch.header, &record, &mut out.effects.counters)?;
+                    let bytes = self.decoder.push(split, &batch.header, &record, out.effects)?;
                     self.epoch_bytes += bytes + RECORD_COST_BYTES;
                     if self.decoder.is_full() {
                         self.emit(index, out)?;
@@ -121,6 +220,8 @@ impl SourceReader {
 
     pub fn close_epoch(&mut self, out: &mut Output<'_>) {
         self.epoch_bytes = 0;
+        out.effects.idle = self.is_idle();
+        out.effects.unfinished |= self.awaits_splits;
         for cursor in &mut self.cursors {
             out.effects.unfinished |= !cursor.state.is_finished();
             if std::mem::take(&mut cursor.moved) {
@@ -155,6 +256,10 @@ impl SourceReader {
     /// Passes on the rows decoded so far, all of which are from the split at `index`.
     fn emit(&mut self, index: usize, out: &mut Output<'_>) -> Result<(), Failure> {
         let rows = self.decoder.finish()?;
+        self.pass_on(index, rows, out)
+    }
+
+    fn pass_on(&mut self, index: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         let Some(spec) = self.watermark.as_ref().filter(|_| rows.len() > 0) else { return out.rows(rows) };
         let (marks, emit) = (spec.expression.evaluate(&rows.batch)?, spec.emit);
         let marks = marks.as_primitive::<TimestampMillisecondType>();
@@ -182,8 +287,38 @@ impl SourceReader {
         self.announce(out)
     }
 
+    /// The splits that have not reached a bound.
+    fn open(&self) -> impl Iterator<Item = &Cursor> {
+        self.cursors.iter().filter(|cursor| !cursor.state.is_finished())
+    }
+
+    fn active_watermarks(&self) -> impl Iterator<Item = Watermark> {
+        self.open().filter(|cursor| cursor.activity != Activity::Idle).map(|cursor| cursor.state.watermark)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.idle_timeout.is_some() && self.active_watermarks().next().is_none()
+    }
+
+    fn watermark(&self) -> Watermark {
+        if self.open().next().is_none() {
+            return if self.awaits_splits { Watermark::START } else { Watermark::END };
+        }
+        let watermark = match self.is_idle() {
+            true => self.cursors.iter().map(|cursor| cursor.state.watermark).max(),
+            // Only a split that has been idle can be behind what was emitted.
+            false => self.active_watermarks().filter(|watermark| *watermark >= self.emitted).min(),
+        };
+        watermark.unwrap_or(self.emitted)
+    }
+
     fn announce(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
-        let least = self.cursors.iter().map(Cursor::watermark).min().unwrap_or(Watermark::END);
+        if let Some(member) = &self.alignment {
+            // A split that has had no row has no time to wait for.
+            let least = self.active_watermarks().filter(|watermark| *watermark != Watermark::START).min();
+            member.publish(least.unwrap_or(Watermark::END));
+        }
+        let least = self.watermark();
         if least > self.emitted {
             self.emitted = least;
             if least == Watermark::END {

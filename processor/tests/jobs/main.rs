@@ -1,9 +1,13 @@
 //! Whole jobs, run against a log in memory that can crash, lose its tail and hold transactions open.
 
+mod connectors;
+mod dead_letters;
 mod failures;
 mod memory_log;
+mod operators;
 mod plans;
 mod running;
 mod sinks;
 mod sources;
+mod watermarks;
 mod windows;

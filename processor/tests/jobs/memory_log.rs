@@ -15,6 +15,7 @@ use crate::running::PATIENCE;
 
 const JOB_PRODUCER: ProducerId = ProducerId(1);
 const OTHER_PRODUCER: ProducerId = ProducerId(2);
+pub const START_MS: i64 = 1_700_000_000_000;
 pub const MAX_BATCH_BYTES: usize = 4096;
 
 /// Where a commit breaks off. In every case the job is told only that it failed.
@@ -40,6 +41,8 @@ pub struct State {
     /// The fate of each of the next commits.
     pub crashes: VecDeque<Option<Crash>>,
     pub commits: usize,
+    /// How far the wall clock is past [`START_MS`].
+    pub elapsed_ms: i64,
     pub groups: BTreeMap<(String, PartitionId), Offset>,
     pub mirror: BTreeMap<PartitionId, Offset>,
 }
@@ -63,6 +66,7 @@ pub struct Seen {
     pub timestamp: i64,
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
+    pub headers: BTreeMap<String, String>,
 }
 
 impl Partition {
@@ -154,6 +158,11 @@ impl State {
         self.grow(name, partitions)
     }
 
+    pub fn delete(&mut self, name: &str) {
+        let id = self.topics.remove(name).unwrap().id;
+        self.partitions.retain(|partition, _| partition.topic != id);
+    }
+
     pub fn grow(&mut self, name: &str, partitions: i32) -> Topic {
         let topic = self.topics.get_mut(name).unwrap();
         self.partitions
@@ -188,7 +197,10 @@ impl State {
                 let mut records = batch.unwrap().records();
                 while let Some(record) = records.next_record().unwrap() {
                     let (key, value) = (record.key.map(Vec::from), record.value.map(Vec::from));
-                    seen.push(Seen { partition, timestamp: record.timestamp, key, value });
+                    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+                    let headers =
+                        record.headers.iter().map(|header| (text(header.key), text(header.value.unwrap_or_default())));
+                    seen.push(Seen { partition, timestamp: record.timestamp, key, value, headers: headers.collect() });
                 }
             }
         }
@@ -285,6 +297,10 @@ impl Log for MemoryLog {
         self.with(|state| state.topics.get(name).cloned())
     }
 
+    fn topic_names(&self) -> Vec<String> {
+        self.with(|state| state.topics.keys().cloned().collect())
+    }
+
     fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure> {
         self.with(|state| {
             state.partition_by_id(partition).map(|log| match at {
@@ -323,7 +339,7 @@ impl Log for MemoryLog {
     }
 
     fn now_ms(&self) -> i64 {
-        1_700_000_000_000
+        START_MS + self.0.0.lock().elapsed_ms
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::TimestampMillisecondType;
 use serde_json::{Value, json};
 use skidway_plan::{
-    AggregateCall, AggregateFunction, Bound, CalcSpec, Column, ColumnRef, Edge, Expression, ExpressionError,
+    AggregateCall, AggregateFunction, Bound, CalcSpec, Column, ColumnRef, Destination, Edge, Feed, Expression, ExpressionError,
     ExpressionRef, Format, JobPlan, JsonOptions, NodeIndex, Operator, OperatorId, Payload, RowType, SinkPartitioner,
     SinkSpec, SourceField, SourceSpec, SqlType, Startup, WatermarkEmit, WatermarkSpec, Window, WindowAggregateSpec,
 };
@@ -28,7 +28,11 @@ pub fn source() -> SourceSpec {
     let columns = [("k", SqlType::String), ("v", SqlType::Int), ("t", SqlType::Timestamp(3))];
     SourceSpec {
         table: "events".into(),
+        feed: Feed::Listed,
         topics: vec!["in".into()],
+        upsert: false,
+        key_layout: Vec::new(),
+        value_layout: Vec::new(),
         fields: columns.iter().map(|(name, _)| SourceField::Value((*name).into())).collect(),
         columns: columns.into_iter().map(|(name, sql_type)| Column::new(name, sql_type)).collect(),
         key_format: None,
@@ -50,7 +54,7 @@ pub fn with_watermark(source: SourceSpec, delay_ms: i64, emit: WatermarkEmit) ->
         let times = batch.column(TIME).as_primitive::<TimestampMillisecondType>();
         Ok(Arc::new(times.unary::<_, TimestampMillisecondType>(|time| time - delay_ms)))
     });
-    SourceSpec { watermark: Some(WatermarkSpec { expression, emit }), ..source }
+    SourceSpec { watermark: Some(WatermarkSpec { expression, emit, idle_timeout_ms: None, alignment: None }), ..source }
 }
 
 pub fn function(
@@ -120,6 +124,7 @@ impl Pipeline {
     pub fn sink(self, fields: &[(&str, usize)], adjust: impl FnOnce(&mut SinkSpec)) -> JobPlan {
         let mut spec = SinkSpec {
             table: "results".into(),
+            destination: Destination::Kafka,
             topics: vec!["out".into()],
             columns: self.output(),
             key: None,

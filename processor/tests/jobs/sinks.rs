@@ -31,7 +31,7 @@ fn each_partitioner_does_what_it_says() {
     assert!(by_key.iter().any(|seen| seen.key.as_deref() == Some(br#"{"id":7}"#)));
 
     assert_eq!(loads(&partitioned(SinkPartitioner::RoundRobin)), [100, 100, 100]);
-    assert_eq!(loads(&partitioned(SinkPartitioner::Fixed)), [300, 0, 0]);
+    assert_eq!(loads(&partitioned(SinkPartitioner::Fixed(None))), [300, 0, 0]);
     let random = loads(&partitioned(SinkPartitioner::Random));
     assert!(random != [100; 3] && random.iter().all(|load| (60..140).contains(load)), "{random:?}");
 }

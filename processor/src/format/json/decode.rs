@@ -6,14 +6,15 @@ use foldhash::{HashMap, HashMapExt};
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use skidway_plan::JsonOptions;
 
-use super::scalar::{Token, TokenKind, with_quoting};
+use super::nested::{Misfit, NestedReader};
 use crate::column::{ColumnBuilder, Value};
-use crate::format::{DecodeError, Decoder};
+use crate::format::scalar::{Token, TokenKind, with_quoting};
+use crate::format::{BYTE_ORDER_MARK, DecodeError, Decoder};
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// How many of an object's members have their names remembered.
 const REMEMBERED_MEMBERS: usize = 256;
 const REMEMBERED_NAME_BYTES: usize = 128;
+const REGISTRY_FRAMING: &str = "it is not JSON: it starts with a zero byte, as records for a schema registry do";
 
 pub(in crate::format) struct JsonDecoder {
     fields: Vec<String>,
@@ -24,6 +25,8 @@ pub(in crate::format) struct JsonDecoder {
     ignore_parse_errors: bool,
     /// The parser's buffer for strings with escapes.
     tape: Vec<u8>,
+    scratch: Vec<u8>,
+    nested: NestedReader,
 }
 
 enum Fault {
@@ -73,6 +76,8 @@ impl JsonDecoder {
             fail_on_missing_field: options.fail_on_missing_field,
             ignore_parse_errors: options.ignore_parse_errors,
             tape: Vec::new(),
+            scratch: Vec::new(),
+            nested: NestedReader::new(options),
         }
     }
 
@@ -95,6 +100,7 @@ impl JsonDecoder {
                     next = json.array_step()?;
                 }
             }
+            _ if message.first() == Some(&0) => return Err(Fault::Shape(REGISTRY_FRAMING).into()),
             _ => return Err(Fault::Shape("it is not a JSON object").into()),
         }
         if !self.ignore_parse_errors {
@@ -147,7 +153,7 @@ impl JsonDecoder {
 
     #[inline]
     fn value(
-        &self,
+        &mut self,
         json: &mut Jiter<'_>,
         field: usize,
         column: &mut ColumnBuilder,
@@ -157,8 +163,14 @@ impl JsonDecoder {
         if column.len() > row {
             column.truncate(row);
         }
+        if column.sql_type().is_nested() {
+            return self.nested.read(json, column).map_err(|misfit| match misfit {
+                Misfit::Syntax(error) => Box::new(Fault::Syntax { field: Some(field), error }),
+                Misfit::Value(cause) => Box::new(Fault::Field { field, cause }),
+            });
+        }
         match token(json).map_err(|error| Box::new(Fault::Syntax { field: Some(field), error }))? {
-            Some(token) if token.push_to(column).is_some() => {}
+            Some(token) if let Some(value) = token.value(column.sql_type(), &mut self.scratch) => column.push(value),
             Some(token) if !self.ignore_parse_errors => {
                 return Err(Fault::Field { field, cause: token.complaint(column.sql_type()) }.into());
             }
@@ -169,8 +181,8 @@ impl JsonDecoder {
 }
 
 /// The next value, or `None` for null.
-#[inline]
-fn token<'a>(json: &'a mut Jiter<'_>) -> Result<Option<Token<'a>>, JiterError> {
+#[inline(always)]
+pub(super) fn token<'a>(json: &'a mut Jiter<'_>) -> Result<Option<Token<'a>>, JiterError> {
     let peek = json.peek()?;
     let (kind, text) = match peek {
         Peek::Null => return json.known_null().map(|()| None),

@@ -4,10 +4,11 @@ use std::io::Write;
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
-use skidway_plan::{JsonOptions, SqlType, TimestampStandard};
+use skidway_plan::{JsonOptions, MapNullKey, RowKind, SqlType, TimestampStandard};
 
 use crate::column::{ColumnView, Value};
-use crate::format::{EncodedField, Encoder, calendar, number};
+use crate::format::{EncodedField, Encoder, Written, calendar, number};
+use crate::nested::members;
 
 pub(in crate::format) struct JsonEncoder {
     /// Each field, after its `"name":`.
@@ -16,21 +17,30 @@ pub(in crate::format) struct JsonEncoder {
 }
 
 impl Encoder for JsonEncoder {
-    fn encode(&self, columns: &[ColumnView], row: usize, out: &mut Vec<u8>) {
+    fn encode(&self, columns: &[ColumnView], row: usize, _: RowKind, out: &mut Vec<u8>) -> Result<Written, String> {
         let mut separator = b'{';
         for (label, field) in &self.fields {
             let value = columns[field.column].get(row);
             if !(self.options.ignore_null_fields && matches!(value, Value::Null)) {
                 out.push(std::mem::replace(&mut separator, b','));
                 out.extend_from_slice(label);
-                self.write(value, &field.sql_type, out);
+                self.write(value, &field.sql_type, out).map_err(|NullKey| null_key(&field.name))?;
             }
         }
         if separator == b'{' {
             out.push(separator);
         }
         out.push(b'}');
+        Ok(Written::Message)
     }
+}
+
+/// A map has a NULL key, and the options give no way to write it.
+struct NullKey;
+
+#[cold]
+fn null_key(field: &str) -> String {
+    format!("a map in `{field}` has a NULL key; set 'json.map-null-key.mode' to 'DROP' or 'LITERAL'")
 }
 
 impl JsonEncoder {
@@ -44,8 +54,8 @@ impl JsonEncoder {
         Self { fields: fields.into_iter().map(labelled).collect(), options: options.clone() }
     }
 
-    #[inline]
-    fn write(&self, value: Value<'_>, sql_type: &SqlType, out: &mut Vec<u8>) {
+    #[inline(always)]
+    fn write(&self, value: Value<'_>, sql_type: &SqlType, out: &mut Vec<u8>) -> Result<(), NullKey> {
         match (value, sql_type) {
             (Value::Null, _) => out.extend_from_slice(b"null"),
             (Value::Int(value), SqlType::Boolean) => out.extend_from_slice(if value == 0 { b"false" } else { b"true" }),
@@ -69,10 +79,45 @@ impl JsonEncoder {
             }
             (Value::Decimal(_), _) => unreachable!("only a DECIMAL column holds decimals"),
             (Value::Bytes(text), SqlType::String) => write_string(text, out),
-            (Value::Bytes(bytes), _) => {
+            (Value::Bytes(bytes), SqlType::Bytes) => {
                 write!(out, "\"{}\"", Base64Display::new(bytes, &STANDARD)).expect("a vector takes any bytes");
             }
+            (Value::Bytes(bytes), _) => return self.write_nested(bytes, sql_type, out),
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_nested(&self, bytes: &[u8], sql_type: &SqlType, out: &mut Vec<u8>) -> Result<(), NullKey> {
+        let [open, close] = if matches!(sql_type, SqlType::Array(_)) { *b"[]" } else { *b"{}" };
+        out.push(open);
+        let (start, mut members) = (out.len(), members(sql_type, bytes).enumerate());
+        while let Some((position, mut member)) = members.next() {
+            let name = match sql_type {
+                SqlType::Row(_) if self.options.ignore_null_fields && member.0 == Value::Null => continue,
+                SqlType::Row(fields) => Some(fields[position].0.as_bytes()),
+                SqlType::Map(..) => {
+                    let (key, _) = std::mem::replace(&mut member, members.next().expect("a key has a value").1);
+                    match (key.bytes(), &self.options.map_null_key) {
+                        (Some(key), _) => Some(key),
+                        (None, MapNullKey::Literal(text)) => Some(text.as_bytes()),
+                        (None, MapNullKey::Drop) => continue,
+                        (None, MapNullKey::Fail) => return Err(NullKey),
+                    }
+                }
+                _ => None,
+            };
+            if out.len() > start {
+                out.push(b',');
+            }
+            if let Some(name) = name {
+                write_string(name, out);
+                out.push(b':');
+            }
+            self.write(member.0, member.1, out)?;
+        }
+        out.push(close);
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod decode;
 mod encode;
-mod scalar;
+mod nested;
 #[cfg(test)]
 mod tests;
 

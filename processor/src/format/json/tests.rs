@@ -3,7 +3,7 @@ use skidway_plan::SqlType::{
     BigInt, Boolean, Bytes, Date, Decimal, Double, Float, Int, SmallInt, String as Text, Time, Timestamp, TimestampLtz,
     TinyInt,
 };
-use skidway_plan::{Format, JsonOptions, SqlType, TimestampStandard};
+use skidway_plan::{Format, JsonOptions, RowKind, SqlType, TimestampStandard};
 
 use crate::column::{ColumnBuilder, ColumnView};
 use crate::format::{DecodeError, EncodedField, decoder, encoder};
@@ -12,13 +12,13 @@ use crate::format::{DecodeError, EncodedField, decoder, encoder};
 fn copy(options: &JsonOptions, sql_type: &SqlType, message: &[u8]) -> Result<Vec<String>, DecodeError> {
     let format = Format::Json(options.clone());
     let mut columns = [ColumnBuilder::new(sql_type)];
-    let rows = decoder(&format, vec!["v".into()]).decode(message, &mut columns)?;
+    let rows = decoder(&format, &[], vec!["v".into()], &[]).decode(message, &mut columns)?;
     let array = columns[0].finish().unwrap();
     assert_eq!(array.len(), rows);
     let encoder = encoder(&format, vec![EncodedField { name: "v".into(), column: 0, sql_type: sql_type.clone() }]);
     let encode = |row| {
         let mut out = Vec::new();
-        encoder.encode(&[ColumnView::new(&array)], row, &mut out);
+        encoder.encode(&[ColumnView::new(&array)], row, RowKind::Insert, &mut out).unwrap();
         String::from_utf8(out).unwrap()
     };
     Ok((0..rows).map(encode).collect())

@@ -1,4 +1,4 @@
-//! The open groups of a window aggregate: one slot for each window and key, with its accumulators.
+//! The open groups of a columnar aggregate: one slot for each slice and key, with its accumulators.
 //!
 //! A freed slot is used again, so memory follows the most groups that were ever open at once.
 
@@ -7,25 +7,16 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use skidway_plan::{RowType, WindowAggregateSpec};
+use skidway_plan::{RowType, Time, WindowAggregateSpec};
 
-use super::accumulator::{Accumulator, accumulator};
-use super::{Assigner, WindowEnd};
+use super::WindowEnd;
+use super::grid::Grid;
+use super::zone::Zone;
 use crate::column::{ColumnBuilder, ColumnView, Value};
+use crate::operator::aggregate::{Accumulator, Slot, accumulator};
+use crate::operator::keyed::null_time;
 use crate::rows::{Rows, Watermark};
 use crate::{Failure, key};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Slot(u32);
-
-impl Slot {
-    #[cfg(test)]
-    pub const FIRST: Self = Self(0);
-
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 pub(super) struct Group {
     pub window: WindowEnd,
@@ -38,7 +29,9 @@ pub(super) struct Group {
 }
 
 pub(super) struct Groups {
-    pub assigner: Assigner,
+    pub grid: Grid,
+    pub zone: Zone,
+    time_column: usize,
     spec: WindowAggregateSpec,
     table: HashTable<Slot>,
     hasher: RandomState,
@@ -52,17 +45,19 @@ pub(super) struct Groups {
 
 impl Groups {
     pub fn new(spec: &WindowAggregateSpec, input: &RowType) -> Self {
-        let type_of = |column: usize| &input.columns[column].sql_type;
+        let Time::Event(time_column) = spec.time else { unreachable!("only event time gives a row its slice") };
         let calls = spec.aggregates.iter();
         Self {
-            assigner: Assigner::new(spec.window),
+            grid: Grid::new(spec.window),
+            zone: Zone::new(&spec.zone, spec.time, input),
+            time_column,
             spec: spec.clone(),
             table: HashTable::new(),
             hasher: RandomState::default(),
             groups: Vec::new(),
             free: Vec::new(),
             by_window: BTreeMap::new(),
-            accumulators: calls.map(|call| accumulator(call.function, call.argument.map(type_of))).collect(),
+            accumulators: calls.map(|call| accumulator(call, input)).collect(),
             fresh: Vec::new(),
         }
     }
@@ -81,16 +76,11 @@ impl Groups {
             return Err(Failure::Fatal("a window aggregate takes only inserts, and its input retracted a row".into()));
         }
         let view = |column: usize| ColumnView::new(rows.batch.column(column));
-        let (times, keys) = (view(super::time_column(self.spec.time)), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
+        let (times, keys) = (view(self.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
         let (mut slots, mut key, mut late) = (Vec::with_capacity(rows.len()), Vec::new(), 0);
         for row in 0..rows.len() {
-            let Value::Int(time) = times.get(row) else {
-                let column = rows.batch.schema_ref().field(super::time_column(self.spec.time)).name();
-                return Err(Failure::Fatal(format!(
-                    "a row's event time `{column}` is NULL, so it is in no window; filter such rows out before the window"
-                )));
-            };
-            let window = self.assigner.assign(time)?;
+            let Value::Int(time) = times.get(row) else { return Err(null_time(rows, self.time_column)) };
+            let window = WindowEnd(self.grid.slice_of(self.zone.local(time)?));
             if window.is_due(watermark) {
                 late += 1;
                 slots.push(None);
@@ -124,7 +114,7 @@ impl Groups {
 
     /// Appends the group's results, one to each of `columns`.
     pub fn finish(&self, slot: Slot, columns: &mut [ColumnBuilder]) {
-        self.accumulators.iter().zip(columns).for_each(|(accumulator, column)| accumulator.finish(slot, column));
+        self.accumulators.iter().zip(columns).for_each(|(accumulator, column)| column.push(accumulator.result(slot)));
     }
 
     pub fn take_fresh(&mut self) -> Vec<Slot> {

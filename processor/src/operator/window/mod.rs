@@ -1,21 +1,30 @@
-//! Event-time windows. A window fires when the watermark reaches its end less 1 ms, and a row is
-//! late once its window has fired.
+//! Windows. One fires when its operator's clock reaches its end less 1 ms, and a row is late once all of its
+//! windows have fired.
+//!
+//! Plain tumbling aggregates, the commonest job, have a columnar operator of their own.
 
-mod accumulator;
-mod aggregate;
 mod assign;
+mod grid;
 mod groups;
 mod partial;
+mod session;
+mod sliced;
+mod tumbling;
+mod zone;
 
-pub(crate) use aggregate::WindowAggregate;
-pub(crate) use assign::WindowAssign;
-pub(crate) use partial::{PARTIAL_KEY_COLUMN, PartialAggregate};
-use skidway_plan::Window;
+pub(super) use assign::WindowAssign;
+pub(super) use partial::{PARTIAL_KEY_COLUMN, PartialAggregate};
+pub(super) use session::SessionAggregate;
+use skidway_plan::{RowType, Time, Window, WindowAggregateSpec};
+pub(super) use sliced::SlicedAggregate;
+pub(super) use tumbling::TumblingAggregate;
 
+use super::keyed::RowBuilder;
 use crate::Failure;
+use crate::column::Value;
 use crate::rows::Watermark;
 
-/// Names a window among those of one operator.
+/// Names a slice, which for a tumbling aggregate is a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct WindowEnd(i64);
 
@@ -25,46 +34,16 @@ impl WindowEnd {
     }
 }
 
-/// Finds the window of a time. Most rows fall into the last row's, which saves a division.
-struct Assigner {
-    size_ms: i64,
-    offset_ms: i64,
-    last: std::ops::Range<i64>,
+/// Whether a row's slice follows from the row alone, so that it can be aggregated before the shuffle.
+pub(super) fn can_preaggregate(spec: &WindowAggregateSpec) -> bool {
+    spec.time != Time::Processing && !matches!(spec.window, Window::Session { .. })
 }
 
-impl Assigner {
-    fn new(window: Window) -> Self {
-        let Window::Tumble { size_ms, offset_ms } = window else { unreachable!("only tumbling windows are planned") };
-        Self { size_ms, offset_ms, last: 0..0 }
-    }
-
-    #[inline]
-    fn assign(&mut self, time: i64) -> Result<WindowEnd, Failure> {
-        if !self.last.contains(&time) {
-            let bounds = || {
-                let start = time.checked_sub(time.checked_sub(self.offset_ms)?.rem_euclid(self.size_ms))?;
-                Some(start..start.checked_add(self.size_ms)?)
-            };
-            self.last = bounds().ok_or_else(|| Failure::Fatal(format!("the event time {time} ms is in no window")))?;
-        }
-        Ok(WindowEnd(self.last.end))
-    }
-
-    /// `window_start`, `window_end` and `window_time`.
-    fn columns(&self, end: WindowEnd) -> [i64; 3] {
-        [end.0 - self.size_ms, end.0, end.0 - 1]
-    }
-
-    /// Whether some window becomes due as the watermark rises from `from` to `to`.
-    fn fires_between(&self, from: Watermark, to: Watermark) -> bool {
-        let windows_due = |watermark: Watermark| {
-            (i128::from(watermark.0) + 1 - i128::from(self.offset_ms)).div_euclid(self.size_ms.into())
-        };
-        to == Watermark::END || windows_due(from) < windows_due(to)
-    }
+/// Whether windows fire, and stop taking rows, only as the watermark passes the end of a slice.
+pub(super) fn follows_slices(spec: &WindowAggregateSpec, input: &RowType) -> bool {
+    can_preaggregate(spec) && spec.allowed_lateness_ms == 0 && zone::Zone::new(&spec.zone, spec.time, input).is_utc()
 }
 
-fn time_column(time: skidway_plan::Time) -> usize {
-    let skidway_plan::Time::Event(column) = time else { unreachable!("only event time is planned") };
-    column
+fn write_window(row: &mut RowBuilder, key: &[u8], labels: [i64; 3], results: &[u8]) -> Result<(), Failure> {
+    labels.into_iter().fold(row.encoded(key)?, |row, label| row.value(Value::Int(label))).encoded(results).map(drop)
 }

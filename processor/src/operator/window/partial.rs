@@ -9,23 +9,26 @@ use skidway_plan::{Column, RowType, SqlType, WindowAggregateSpec};
 use super::WindowEnd;
 use super::groups::Groups;
 use crate::Failure;
-use crate::column::{ColumnBuilder, ColumnView, Value};
+use crate::column::{ColumnBuilder, Value};
+use crate::operator::keyed::Input;
 use crate::operator::{Operator, Output};
 use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
 
 /// Where a partial row has its encoded key.
-pub(crate) const PARTIAL_KEY_COLUMN: usize = 0;
+pub(in crate::operator) const PARTIAL_KEY_COLUMN: usize = 0;
 const COLUMNS: [(&str, SqlType); 4] =
     [("key", SqlType::Bytes), ("window_end", SqlType::BigInt), ("rows", SqlType::BigInt), ("saved", SqlType::Bytes)];
 const MAX_GROUPS: usize = 1 << 16;
 
-pub(crate) struct PartialAggregate {
+pub(in crate::operator) struct PartialAggregate {
     groups: Groups,
     schema: SchemaRef,
     columns: [ColumnBuilder; 4],
     watermark: Watermark,
     /// Watermarks that fire no window wait for the barrier, which spares the receivers a wake-up for each.
     forwarded: Watermark,
+    /// Otherwise any watermark may matter, and everything is passed on ahead of each.
+    follows_slices: bool,
 }
 
 impl PartialAggregate {
@@ -37,6 +40,7 @@ impl PartialAggregate {
             columns: COLUMNS.map(|(_, sql_type)| ColumnBuilder::new(&sql_type)),
             watermark: Watermark::START,
             forwarded: Watermark::START,
+            follows_slices: super::follows_slices(spec, input),
         }
     }
 
@@ -83,7 +87,11 @@ impl Operator for PartialAggregate {
 
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         self.watermark = watermark;
-        if self.groups.assigner.fires_between(self.forwarded, watermark) {
+        if !self.follows_slices {
+            return self.close_epoch(out);
+        }
+        let mut open_slice = |watermark| self.groups.grid.slice_of(self.groups.zone.first_open_end(watermark) - 1);
+        if watermark == Watermark::END || open_slice(self.forwarded) < open_slice(watermark) {
             self.flush(watermark, out)?;
             self.forward(out)?;
         }
@@ -96,20 +104,34 @@ impl Operator for PartialAggregate {
     }
 }
 
+/// What one task has aggregated of one key in one slice.
+pub(super) struct PartialRow<'a> {
+    key: &'a [u8],
+    pub slice: i64,
+    /// How many input rows it stands for.
+    pub rows: u64,
+    pub saved: &'a [u8],
+}
+
+impl<'a> PartialRow<'a> {
+    pub fn at(input: &'a Input<'_>, row: usize) -> Self {
+        match std::array::from_fn(|column| input.value(column, row)) {
+            [Value::Bytes(key), Value::Int(slice), Value::Int(rows), Value::Bytes(saved)] => {
+                Self { key, slice, rows: rows.cast_unsigned(), saved }
+            }
+            _ => unreachable!("a partial row has no NULL"),
+        }
+    }
+}
+
 /// Adds partial rows, but for those whose window is due at `watermark`. Returns how many input rows those stood for.
 pub(super) fn merge_into(groups: &mut Groups, partials: &Rows, watermark: Watermark) -> u64 {
-    let columns: [ColumnView; 4] = std::array::from_fn(|column| ColumnView::new(partials.batch.column(column)));
-    let mut late = 0;
-    for row in 0..partials.len() {
-        let [Value::Bytes(key), Value::Int(end), Value::Int(rows), Value::Bytes(saved)] =
-            columns.each_ref().map(|column| column.get(row))
-        else {
-            unreachable!("a partial row has no NULL");
-        };
-        if WindowEnd(end).is_due(watermark) {
-            late += rows.cast_unsigned();
+    let (input, mut late) = (Input::new(0, partials, 0), 0);
+    for PartialRow { key, slice, rows, saved } in (0..partials.len()).map(|row| PartialRow::at(&input, row)) {
+        if WindowEnd(slice).is_due(watermark) {
+            late += rows;
         } else {
-            groups.merge(WindowEnd(end), key, rows.cast_unsigned(), saved).expect("both ends have the same calls");
+            groups.merge(WindowEnd(slice), key, rows, saved).expect("both ends have the same calls");
         }
     }
     late

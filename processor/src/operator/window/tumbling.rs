@@ -1,4 +1,4 @@
-//! The window aggregate that owns state and fires windows.
+//! Aggregates over tumbling event-time windows, a column at a time.
 //!
 //! Its changelog entries are one per open group (the window's end, big-endian, then the key) and its
 //! watermark, which is also its only timer. An epoch may fire a limited number of groups: the rest
@@ -15,7 +15,7 @@ use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
 use crate::state::{Changes, Restored, damaged};
 use crate::{Failure, key};
 
-pub(crate) struct WindowAggregate {
+pub(in crate::operator) struct TumblingAggregate {
     id: OperatorId,
     takes_partials: bool,
     groups: Groups,
@@ -30,7 +30,7 @@ pub(crate) struct WindowAggregate {
     firings_left: usize,
 }
 
-impl WindowAggregate {
+impl TumblingAggregate {
     pub fn new(
         id: OperatorId,
         spec: &WindowAggregateSpec,
@@ -105,7 +105,9 @@ impl WindowAggregate {
                 let value = key::decode(Lane::of(column.sql_type()), &mut key);
                 column.push(value.ok_or_else(|| damaged("a window's key does not fit its aggregate"))?);
             }
-            for (label, value) in labels.iter_mut().zip(self.groups.assigner.columns(window)) {
+            for (label, value) in
+                labels.iter_mut().zip(self.groups.zone.labels(self.groups.grid.start(window.0), window.0))
+            {
                 label.push(Value::Int(value));
             }
         }
@@ -114,7 +116,7 @@ impl WindowAggregate {
     }
 }
 
-impl Operator for WindowAggregate {
+impl Operator for TumblingAggregate {
     fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         let before = self.groups.len();
         out.effects.counters.late_records += if self.takes_partials {
@@ -152,7 +154,9 @@ impl Operator for WindowAggregate {
             *saved = self.watermark;
             out.effects.changes.put_watermark(self.id, self.watermark)?;
         }
-        out.effects.unfinished |= self.next_due().is_some();
+        if self.next_due().is_some() {
+            out.effects.carry_over();
+        }
         Ok(())
     }
 }

@@ -1,11 +1,11 @@
-//! One JSON value as a value of a column's type, with Flink's coercions.
+//! Scalars as JSON and CSV spell them, with Flink's coercions.
 
 use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use skidway_plan::SqlType;
 
-use crate::column::{ColumnBuilder, Value};
+use crate::column::Value;
 use crate::format::{calendar, number};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -14,7 +14,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 const QUOTED_CHARS: usize = 60;
 
-/// A JSON value that is not null.
+/// A JSON value that is not null, or a CSV field, which is a string.
 #[derive(Clone, Copy)]
 pub(super) struct Token<'a> {
     pub kind: TokenKind,
@@ -31,23 +31,22 @@ pub(super) enum TokenKind {
     Nested,
 }
 
-impl Token<'_> {
-    /// Appends the value to `column`, or returns `None` if it has no meaning in the column's type.
-    #[inline]
-    pub fn push_to(self, column: &mut ColumnBuilder) -> Option<()> {
+impl<'a> Token<'a> {
+    /// Its value, if it has a meaning in this scalar type. `scratch` holds bytes that are not as written.
+    #[inline(always)]
+    pub fn value(self, sql_type: &SqlType, scratch: &'a mut Vec<u8>) -> Option<Value<'a>> {
         let text = self.text.trim_ascii();
-        let value = match *column.sql_type() {
+        Some(match *sql_type {
             SqlType::String if self.kind == TokenKind::Nested => {
-                let compact = without_whitespace(text);
-                column.push(Value::Bytes(String::from_utf8(compact).ok()?.as_bytes()));
-                return Some(());
+                *scratch = String::from_utf8(without_whitespace(text)).ok()?.into_bytes();
+                Value::Bytes(scratch)
             }
             SqlType::Array(_) | SqlType::Map(..) | SqlType::Row(_) => return None,
             SqlType::String => Value::Bytes(self.text),
             SqlType::Bytes => {
-                let bytes = BASE64.decode(text).ok().filter(|_| self.kind == TokenKind::String)?;
-                column.push(Value::Bytes(&bytes));
-                return Some(());
+                scratch.clear();
+                BASE64.decode_vec(text, scratch).ok().filter(|()| self.kind == TokenKind::String)?;
+                Value::Bytes(scratch)
             }
             SqlType::Boolean => Value::Int(text.eq_ignore_ascii_case(b"true").into()),
             SqlType::TinyInt => Value::Int(i8::try_from(number::parse_integer(text)?).ok()?.into()),
@@ -69,9 +68,7 @@ impl Token<'_> {
                     .or_else(|| calendar::from_epoch_millis(number::parse_integer(text)?))?;
                 Value::Int(calendar::to_units(moment, precision)?)
             }
-        };
-        column.push(value);
-        Some(())
+        })
     }
 
     /// An integer, or a JSON number without its fraction.
@@ -84,7 +81,7 @@ impl Token<'_> {
         })
     }
 
-    /// Why [`Self::push_to`] refused the value.
+    /// Why [`Self::value`] refused the value.
     #[cold]
     pub fn complaint(self, sql_type: &SqlType) -> String {
         let text = String::from_utf8_lossy(self.text);
@@ -94,6 +91,31 @@ impl Token<'_> {
             TokenKind::Number | TokenKind::Boolean => format!("{start}{more} is not a valid {sql_type}"),
             TokenKind::String | TokenKind::Nested => format!("{start:?}{more} is not a valid {sql_type}"),
         }
+    }
+}
+
+/// Appends a scalar that is not NULL, with no quotes or escapes.
+pub(crate) fn write_text(value: Value<'_>, sql_type: &SqlType, out: &mut Vec<u8>) {
+    match (value, sql_type) {
+        (Value::Int(value), SqlType::Boolean) => out.extend_from_slice(if value == 0 { b"false" } else { b"true" }),
+        (Value::Int(days), SqlType::Date) => calendar::write_date(days, out),
+        (Value::Int(millis), SqlType::Time(_)) => calendar::write_time(millis, 1_000, out),
+        (Value::Int(value), SqlType::Timestamp(precision) | SqlType::TimestampLtz(precision)) => {
+            calendar::write_timestamp(value, calendar::units_per_second(*precision), b' ', out);
+            out.extend(matches!(sql_type, SqlType::TimestampLtz(_)).then_some(b'Z'));
+        }
+        (Value::Int(value), _) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        (Value::Float(value), _) if value.is_nan() => out.extend_from_slice(b"NaN"),
+        (Value::Float(f64::INFINITY), _) => out.extend_from_slice(b"Infinity"),
+        (Value::Float(f64::NEG_INFINITY), _) => out.extend_from_slice(b"-Infinity"),
+        (Value::Float(value), SqlType::Float) => number::write_float(value as f32, out),
+        (Value::Float(value), _) => number::write_float(value, out),
+        (Value::Decimal(unscaled), SqlType::Decimal { scale, .. }) => {
+            number::write_decimal(unscaled, *scale, true, out)
+        }
+        (Value::Bytes(text), SqlType::String) => out.extend_from_slice(text),
+        (Value::Bytes(bytes), _) => out.extend_from_slice(BASE64.encode(bytes).as_bytes()),
+        (Value::Null | Value::Decimal(_), _) => unreachable!("a value does not fit its type"),
     }
 }
 

@@ -1,0 +1,232 @@
+//! One key's state: a sorted map of bytes that knows what has changed since the last barrier.
+//!
+//! Each entry is one changelog record. Entries are kept in sorted chunks, so that a key with one entry is
+//! small, and a key with millions is still quick to change and to save.
+
+use crate::Failure;
+
+const MAX_CHUNK_ENTRIES: usize = 128;
+
+#[derive(Default)]
+pub(crate) struct Bucket {
+    /// None is empty.
+    chunks: Vec<Chunk>,
+    /// Removed entries that the changelog still has.
+    removed: Vec<Box<[u8]>>,
+}
+
+struct Chunk {
+    entries: Vec<Entry>,
+    changed: bool,
+}
+
+pub(crate) struct Entry {
+    /// The name, then the value.
+    bytes: Vec<u8>,
+    name_len: u32,
+    changed: bool,
+    saved: bool,
+}
+
+impl Entry {
+    pub fn name(&self) -> &[u8] {
+        &self.bytes[..self.name_len as usize]
+    }
+
+    pub fn value(&self) -> &[u8] {
+        &self.bytes[self.name_len as usize..]
+    }
+
+    pub fn value_mut(&mut self) -> &mut [u8] {
+        self.changed = true;
+        &mut self.bytes[self.name_len as usize..]
+    }
+}
+
+impl Bucket {
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+
+    pub fn get(&self, name: &[u8]) -> Option<&[u8]> {
+        self.from(name).next().filter(|entry| entry.name() == name).map(Entry::value)
+    }
+
+    /// The entries from `name` on.
+    pub fn from<'a>(&'a self, name: &[u8]) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let (chunk, at) = self.seek(|other| other < name);
+        let first = self.chunks.get(chunk).map_or(&[][..], |chunk| &chunk.entries[at..]);
+        first.iter().chain(self.chunks.iter().skip(chunk + 1).flat_map(|chunk| &chunk.entries))
+    }
+
+    pub fn prefixed<'a>(&'a self, prefix: &[u8]) -> impl Iterator<Item = &'a Entry> {
+        self.from(prefix).take_while(move |entry| entry.name().starts_with(prefix))
+    }
+
+    pub fn first(&self, prefix: &[u8]) -> Option<&Entry> {
+        self.prefixed(prefix).next()
+    }
+
+    pub fn last(&self, prefix: &[u8]) -> Option<&Entry> {
+        self.last_up_to(prefix).filter(|entry| entry.name().starts_with(prefix))
+    }
+
+    /// The last entry that has `prefix`, or else the last before it.
+    pub fn last_up_to(&self, prefix: &[u8]) -> Option<&Entry> {
+        match self.seek(|name| name < prefix || name.starts_with(prefix)) {
+            (0, 0) => None,
+            (chunk, 0) => self.chunks[chunk - 1].entries.last(),
+            (chunk, at) => Some(&self.chunks[chunk].entries[at - 1]),
+        }
+    }
+
+    /// Visits the entries from `name` on, for as long as `visit` returns true.
+    pub fn edit_from(
+        &mut self,
+        name: &[u8],
+        mut visit: impl FnMut(&mut Entry) -> Result<bool, Failure>,
+    ) -> Result<(), Failure> {
+        let (first, mut at) = self.seek(|other| other < name);
+        for chunk in self.chunks.iter_mut().skip(first) {
+            for entry in &mut chunk.entries[std::mem::take(&mut at)..] {
+                let go_on = visit(entry)?;
+                chunk.changed |= entry.changed;
+                if !go_on {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn put(&mut self, name: &[u8], value: &[u8]) {
+        self.write(name, value, false);
+    }
+
+    /// Adds an entry that the changelog already has.
+    pub fn restore(&mut self, name: &[u8], value: &[u8]) {
+        self.write(name, value, true);
+    }
+
+    /// Adds an entry whose name is `prefix` and a number that puts it after, or before, the others with that prefix.
+    pub fn push(&mut self, prefix: &[u8], value: &[u8], in_front: bool) {
+        let neighbour = if in_front { self.first(prefix) } else { self.last(prefix) };
+        let number = neighbour
+            .and_then(|entry| entry.name().last_chunk())
+            .map_or(1 << 63, |number| u64::from_be_bytes(*number).wrapping_add_signed(if in_front { -1 } else { 1 }));
+        self.put(&[prefix, &number.to_be_bytes()].concat(), value);
+    }
+
+    pub fn remove(&mut self, name: &[u8]) -> Option<Entry> {
+        self.pop_if(name, |entry| entry.name() == name)
+    }
+
+    /// Removes the first entry that has `prefix`.
+    pub fn pop(&mut self, prefix: &[u8]) -> Option<Entry> {
+        self.pop_if(prefix, |entry| entry.name().starts_with(prefix))
+    }
+
+    /// Removes the first entry from `name` on, if it is `wanted`.
+    pub fn pop_if(&mut self, name: &[u8], wanted: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
+        let (chunk, at) = self.seek(|other| other < name);
+        let entries = &mut self.chunks.get_mut(chunk)?.entries;
+        let entry = wanted(entries.get(at)?).then(|| entries.remove(at))?;
+        if entries.is_empty() {
+            self.chunks.remove(chunk);
+        }
+        self.removed.extend(entry.saved.then(|| entry.name().into()));
+        Some(entry)
+    }
+
+    pub fn clear(&mut self) {
+        let entries = std::mem::take(&mut self.chunks).into_iter().flat_map(|chunk| chunk.entries);
+        self.removed.extend(entries.filter(|entry| entry.saved).map(|entry| entry.name().into()));
+    }
+
+    /// Reports each change since the last call, as a name and a value or `None`. Deletions come first.
+    pub fn save(&mut self, mut record: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), Failure>) -> Result<(), Failure> {
+        std::mem::take(&mut self.removed).iter().try_for_each(|name| record(name, None))?;
+        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.changed) {
+            chunk.changed = false;
+            for entry in chunk.entries.iter_mut().filter(|entry| entry.changed) {
+                (entry.changed, entry.saved) = (false, true);
+                record(entry.name(), Some(entry.value()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the first entry that is not `before` is. Only in the last chunk can that be past the end.
+    fn seek(&self, before: impl Fn(&[u8]) -> bool) -> (usize, usize) {
+        let Some((_, earlier)) = self.chunks.split_last() else { return (0, 0) };
+        let chunk = earlier.partition_point(|chunk| chunk.entries.last().is_some_and(|last| before(last.name())));
+        (chunk, self.chunks[chunk].entries.partition_point(|entry| before(entry.name())))
+    }
+
+    fn write(&mut self, name: &[u8], value: &[u8], saved: bool) {
+        let (index, at) = self.seek(|other| other < name);
+        if self.chunks.is_empty() {
+            self.chunks = vec![Chunk { entries: Vec::with_capacity(1), changed: false }];
+        }
+        let chunk = &mut self.chunks[index];
+        chunk.changed |= !saved;
+        if let Some(entry) = chunk.entries.get_mut(at).filter(|entry| entry.name() == name) {
+            if entry.value() != value {
+                entry.bytes.truncate(name.len());
+                entry.bytes.extend_from_slice(value);
+                entry.changed = true;
+            }
+            return;
+        }
+        let entry = Entry { bytes: [name, value].concat(), name_len: name.len() as u32, changed: !saved, saved };
+        chunk.entries.insert(at, entry);
+        if chunk.entries.len() >= MAX_CHUNK_ENTRIES {
+            let second = Chunk { entries: chunk.entries.split_off(MAX_CHUNK_ENTRIES / 2), changed: chunk.changed };
+            chunk.entries.shrink_to_fit();
+            self.chunks.insert(index + 1, second);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_bucket_and_its_saved_changes_both_agree_with_a_sorted_map() {
+        let pair = |entry: &Entry| (entry.name().to_vec(), entry.value().to_vec());
+        for seed in 0..8 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut bucket, mut model, mut changelog) = (Bucket::default(), BTreeMap::new(), BTreeMap::new());
+            for step in 0..4000 {
+                let (name, value) = (vec![random.u8(..30), random.u8(..30)], vec![random.u8(..3)]);
+                // It grows over several chunks, and then shrinks to nothing.
+                if random.usize(..4000) > step {
+                    bucket.put(&name, &value);
+                    model.insert(name.clone(), value);
+                } else if let Some(entry) = bucket.pop(&name[..1]) {
+                    assert_eq!(model.remove(entry.name()).as_deref(), Some(entry.value()), "seed {seed}");
+                }
+
+                let owned = |(name, value): (&Vec<u8>, &Vec<u8>)| (name.clone(), value.clone());
+                let next = model.range(name.clone()..).take(70).map(owned);
+                assert!(bucket.from(&name).take(70).map(pair).eq(next), "seed {seed}");
+                let last = model.range(..vec![name[0] + 1]).next_back().map(owned);
+                assert_eq!(bucket.last_up_to(&name[..1]).map(pair), last, "seed {seed}");
+                if random.usize(..50) == 0 {
+                    let record = |name: &[u8], value: Option<&[u8]>| {
+                        match value {
+                            Some(value) => drop(changelog.insert(name.to_vec(), value.to_vec())),
+                            None => assert!(changelog.remove(name).is_some(), "seed {seed}: a needless tombstone"),
+                        }
+                        Ok(())
+                    };
+                    bucket.save(record).unwrap();
+                    assert_eq!(changelog, model, "seed {seed}");
+                }
+            }
+        }
+    }
+}
