@@ -18,6 +18,7 @@ pub(super) async fn handle(call: &Call, request: CreatePartitionsRequest) -> Cre
         let replicas = topic.assignments.as_ref().map(|all| all.iter().map(|one| node_ids(&one.broker_ids)).collect());
         Ok(Command::AddPartitions {
             name: topic.name.to_string(),
+            seen: call.broker.image().topic(&topic.name).map(|topic| topic.partitions.len()),
             total: topic.count,
             replicas,
             validate_only: request.validate_only,

@@ -6,16 +6,20 @@ use skidway_protocol::{ErrorCode, NodeId, PartitionId};
 use skidway_storage::rules::Rule;
 
 use super::{Draft, Refusal};
-use crate::metadata::{Availability, BrokerEpoch, Member, Profile, Record, Registration};
+use crate::metadata::{Availability, BrokerEpoch, Member, Profile, RaftId, Record, Registration};
 
 impl Draft<'_> {
-    /// Admits a node with an empty disk to the Raft group, in place of any earlier node with its id.
-    pub(super) fn join(&mut self, node: NodeId, member: Member) -> Result<(), Refusal> {
+    /// Admits a node with an empty disk to the Raft group, in place of the member that it names. A request from
+    /// before the disk was lost once more names an older one, and so cannot oust its successor.
+    pub(super) fn join(&mut self, node: NodeId, member: Member, replaces: Option<RaftId>) -> Result<(), Refusal> {
         if self.image.members.get(&node).is_some_and(|known| known.raft_id == member.raft_id) {
             return Ok(());
         }
         if self.image.retired.contains(&member.raft_id) {
             return Err(removed(node));
+        }
+        if self.image.members.get(&node).map(|known| known.raft_id) != replaces {
+            return Err(Refusal::new(ErrorCode::InvalidUpdateVersion, "the node's membership has changed meanwhile"));
         }
         if self.image.brokers.contains_key(&node) && !self.silent.contains(&node) {
             let message = format!("another running node has the id {node}: give each node its own --node-id");

@@ -9,28 +9,94 @@ use serde::{Deserialize, Serialize};
 use skidway_protocol::{ErrorCode, NodeId, PartitionId, TopicId};
 
 use super::{ConfigEdit, ConfigTarget, Draft, IsrChange, Layout, LogReport};
-use crate::metadata::{BrokerEpoch, Configs, Job, Member, Profile, Record};
+use crate::metadata::{BrokerEpoch, Configs, Job, Member, Profile, RaftId, Record};
 
 /// Part of the peer protocol: new variants go at the end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
-    Join { node: NodeId, member: Member },
-    Register { node: NodeId, member: Member, wants_vote: bool, profile: Profile, clean_epoch: Option<BrokerEpoch> },
-    Unfence { node: NodeId, epoch: BrokerEpoch },
-    Stop { node: NodeId, epoch: BrokerEpoch },
-    Unregister { node: NodeId },
-    ReportOffline { node: NodeId, epoch: BrokerEpoch, partitions: Vec<PartitionId> },
-    CreateTopic { id: TopicId, name: String, layout: Layout, configs: Configs, validate_only: bool },
-    DeleteTopic { id: TopicId },
-    AddPartitions { name: String, total: i32, replicas: Option<Vec<Vec<NodeId>>>, validate_only: bool },
-    AlterConfigs { target: ConfigTarget, replace: bool, edits: Vec<(String, ConfigEdit)>, validate_only: bool },
-    AlterIsr { partition: PartitionId, partition_epoch: u32, change: IsrChange },
-    ElectPreferred { partition: PartitionId },
-    Recover { partition: PartitionId, partition_epoch: u32, logs: Vec<LogReport>, unclean: bool },
-    Reassign { partition: PartitionId, target: Option<Vec<NodeId>>, may_resize: bool },
-    AllocateProducerIds { count: u32 },
-    PutJob { name: String, expected_version: Option<u64>, payload: Bytes, runnable: bool },
-    DeleteJob { name: String, expected_version: u64 },
+    Join {
+        node: NodeId,
+        member: Member,
+        replaces: Option<RaftId>,
+    },
+    Register {
+        node: NodeId,
+        member: Member,
+        wants_vote: bool,
+        profile: Profile,
+        clean_epoch: Option<BrokerEpoch>,
+    },
+    Unfence {
+        node: NodeId,
+        epoch: BrokerEpoch,
+    },
+    Stop {
+        node: NodeId,
+        epoch: BrokerEpoch,
+    },
+    Unregister {
+        node: NodeId,
+    },
+    ReportOffline {
+        node: NodeId,
+        epoch: BrokerEpoch,
+        partitions: Vec<PartitionId>,
+    },
+    CreateTopic {
+        id: TopicId,
+        name: String,
+        layout: Layout,
+        configs: Configs,
+        validate_only: bool,
+    },
+    DeleteTopic {
+        id: TopicId,
+    },
+    AddPartitions {
+        name: String,
+        seen: Option<usize>,
+        total: i32,
+        replicas: Option<Vec<Vec<NodeId>>>,
+        validate_only: bool,
+    },
+    AlterConfigs {
+        target: ConfigTarget,
+        replace: bool,
+        edits: Vec<(String, ConfigEdit)>,
+        validate_only: bool,
+    },
+    AlterIsr {
+        partition: PartitionId,
+        partition_epoch: u32,
+        change: IsrChange,
+    },
+    ElectPreferred {
+        partition: PartitionId,
+    },
+    Recover {
+        partition: PartitionId,
+        partition_epoch: u32,
+        logs: Vec<LogReport>,
+        unclean: bool,
+    },
+    Reassign {
+        partition: PartitionId,
+        target: Option<Vec<NodeId>>,
+        may_resize: bool,
+    },
+    AllocateProducerIds {
+        count: u32,
+    },
+    PutJob {
+        name: String,
+        expected_version: Option<u64>,
+        payload: Bytes,
+        runnable: bool,
+    },
+    DeleteJob {
+        name: String,
+        expected_version: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +135,7 @@ impl Draft<'_> {
     /// A refused command leaves no record.
     pub fn decide(&mut self, command: Command) -> Result<Outcome, Refusal> {
         match command {
-            Command::Join { node, member } => self.join(node, member)?,
+            Command::Join { node, member, replaces } => self.join(node, member, replaces)?,
             Command::Register { node, member, wants_vote, profile, clean_epoch } => {
                 self.register(node, member, wants_vote, profile, clean_epoch)?
             }
@@ -81,8 +147,8 @@ impl Draft<'_> {
                 return self.create_topic(id, &name, layout, configs, validate_only);
             }
             Command::DeleteTopic { id } => self.delete_topic(id)?,
-            Command::AddPartitions { name, total, replicas, validate_only } => {
-                self.add_partitions(&name, total, replicas, validate_only)?
+            Command::AddPartitions { name, seen, total, replicas, validate_only } => {
+                self.add_partitions(&name, seen, total, replicas, validate_only)?
             }
             Command::AlterConfigs { target, replace, edits, validate_only } => {
                 self.alter_configs(target, replace, edits, validate_only)?

@@ -79,9 +79,11 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// `seen` is how many the topic had when the command was made, which tells a repeat from a needless request.
     pub(super) fn add_partitions(
         &mut self,
         name: &str,
+        seen: Option<usize>,
         total: i32,
         assignment: Option<Vec<Vec<NodeId>>>,
         validate_only: bool,
@@ -92,6 +94,9 @@ impl Draft<'_> {
             return Err(Refusal::new(ErrorCode::InvalidTopicException, message));
         }
         let present = topic.partitions.len() as i32;
+        if total == present && seen.is_some_and(|seen| seen < topic.partitions.len()) {
+            return Ok(());
+        }
         if total <= present {
             let message = format!("topic {name} already has {present} partitions, and can only be given more");
             return Err(Refusal::new(ErrorCode::InvalidPartitions, message));

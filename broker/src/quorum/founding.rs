@@ -23,13 +23,15 @@ const PATIENCE_MS: u64 = 2000;
 const COMPLAIN_EVERY_MS: u64 = 5000;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Hello;
+pub(crate) struct Hello(NodeId);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Greeting {
     node: NodeId,
     in_cluster: bool,
     voters: BTreeSet<NodeId>,
+    /// The Raft id that the greeting node has in this one's image.
+    known_as: Option<RaftId>,
 }
 
 impl Rpc for Hello {
@@ -41,13 +43,23 @@ impl Rpc for Hello {
     }
 
     async fn serve(self, broker: Arc<Broker>) -> Greeting {
-        Greeting { node: broker.node, in_cluster: broker.quorum.cluster().is_some(), voters: listed_voters(&broker) }
+        let known_as = broker.quorum.image().members.get(&self.0).map(|member| member.raft_id);
+        Greeting {
+            node: broker.node,
+            in_cluster: broker.quorum.cluster().is_some(),
+            voters: listed_voters(&broker),
+            known_as,
+        }
     }
 }
 
 /// Sent to any member, which passes it on to the controller.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct JoinRequest(NodeId, Member);
+pub(crate) struct JoinRequest {
+    node: NodeId,
+    member: Member,
+    replaces: Option<RaftId>,
+}
 
 impl Rpc for JoinRequest {
     type Reply = Result<(), Refusal>;
@@ -60,7 +72,8 @@ impl Rpc for JoinRequest {
     async fn serve(self, broker: Arc<Broker>) -> Self::Reply {
         let waiting = || Refusal::new(ErrorCode::NotController, "no controller is elected");
         broker.quorum.leader().ok_or_else(waiting)?;
-        let verdict = broker.host.timeout(1500, broker.petition(vec![Command::Join { node: self.0, member: self.1 }]));
+        let Self { node, member, replaces } = self;
+        let verdict = broker.host.timeout(1500, broker.petition(vec![Command::Join { node, member, replaces }]));
         verdict.await.and_then(|mut verdict| verdict.results.pop()).ok_or_else(waiting)?.map(drop)
     }
 }
@@ -106,7 +119,9 @@ async fn should_found(broker: &Arc<Broker>) -> bool {
     let started_ms = broker.host.monotonic_ms();
     let mut complain_at_ms = started_ms + COMPLAIN_EVERY_MS;
     loop {
-        let greet = |(node, address)| async move { (node, broker.call_address(String::as_str(address), Hello).await) };
+        let greet = |(node, address)| async move {
+            (node, broker.call_address(String::as_str(address), Hello(broker.node)).await)
+        };
         let mut absent = Vec::new();
         for (node, greeting) in join_all(other_voters(broker).map(greet)).await {
             match greeting {
@@ -162,7 +177,11 @@ pub(super) async fn join(broker: Arc<Broker>, raft_id: RaftId) {
     loop {
         let mut problems = Vec::new();
         for (_, address) in other_voters(&broker) {
-            match broker.call_address(address, JoinRequest(broker.node, member.clone())).await {
+            let ask = async {
+                let replaces = broker.call_address(address, Hello(broker.node)).await?.known_as;
+                broker.call_address(address, JoinRequest { node: broker.node, member: member.clone(), replaces }).await
+            };
+            match ask.await {
                 Ok(Ok(())) => break,
                 Ok(Err(refusal)) if refusal.code() == ErrorCode::VoterNotFound => return broker.fail(refusal.message),
                 Ok(Err(refusal)) => problems.push(refusal.message),

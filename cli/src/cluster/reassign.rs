@@ -87,6 +87,11 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     if args.topics.is_empty() && !args.all {
         return watch(&args, &mut client, ongoing, options);
     }
+    // The controller widens the internal topics by itself when the cluster grows, and that is soon done.
+    let is_controllers_own = |entry: &Ongoing| args.all && entry.topic.starts_with("__");
+    if ongoing.extract_if(.., |entry| is_controllers_own(entry)).count() > 0 && !args.dry_run {
+        moves::wait(&mut client, is_controllers_own)?;
+    }
     if let Some(Ongoing { topic, partition, .. }) = ongoing.first() {
         bail!(
             "{topic}-{partition} is already being reassigned; use `skidway cluster reassign` with --wait or --cancel"

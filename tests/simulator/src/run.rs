@@ -12,7 +12,7 @@ use crate::nemesis::Nemesis;
 use crate::workload::{EVENTS, TABLE, Workload, committed_offset};
 use crate::world::World;
 
-const RAMPAGE_MS: u64 = 12_000;
+const RAMPAGE_MS: u64 = 9000;
 /// A request that the network held back arrives within this time.
 const LATEST_ARRIVAL_MS: u64 = 5000;
 

@@ -80,6 +80,11 @@ impl FetchSessions {
         };
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
         session.update(request, uses_ids);
+        // A client could otherwise grow a session without end, with partitions that do not exist.
+        if session.entries.len() > call.broker.fixed_settings.cluster_max_partitions as usize && session.id != 0 {
+            self.0.lock().remove(&session.id);
+            return Err(ErrorCode::FetchSessionIdNotFound);
+        }
         if session.is_empty() {
             self.0.lock().remove(&std::mem::take(&mut session.id));
         }

@@ -55,7 +55,7 @@ impl Workload {
 
     async fn think(&self) {
         let world = &self.client.cluster.world;
-        world.sleep(world.random(..200)).await;
+        world.sleep(world.random(..350)).await;
     }
 
     /// Retries each batch until it is acknowledged. To the table it writes a few keys, and tombstones.

@@ -106,6 +106,27 @@ fn a_voter_with_an_empty_disk_rejoins_under_a_new_raft_id_and_votes_again() {
 }
 
 #[test]
+fn a_late_request_to_join_from_a_disk_that_was_lost_again_does_not_oust_its_successor() {
+    play(Spec::default(), async |s| {
+        let [leader, _, node] = roles(&s).await;
+        s.wipe(node);
+        s.filter(|message| (message.kind == "JoinRequest").then_some(Fate::Arrives { after_ms: 20_000 }));
+        s.start(node);
+        s.world.sleep(1000).await;
+        s.wipe(node);
+        s.heal_network();
+        s.start(node);
+        s.until("the node has joined", || s.broker(node).is_some_and(|broker| broker.is_ready())).await;
+        let successor = s.image().members[&node].raft_id;
+        s.kill(node);
+        s.world.sleep(20_000).await;
+        s.start(node);
+        s.healthy().await;
+        assert_eq!(s.broker(leader).unwrap().image().members[&node].raft_id, successor);
+    });
+}
+
+#[test]
 fn a_voter_with_an_empty_disk_neither_founds_a_cluster_nor_helps_a_stale_voter_to_win() {
     play(Spec::default(), async |s| {
         let [leader, wiped, stale] = roles(&s).await;
