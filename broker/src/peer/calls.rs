@@ -39,6 +39,7 @@ calls! {
     10 => crate::replica::FollowerFetch,
     11 => crate::replica::Nudge,
     12 => crate::replica::ReportFlushed,
+    13 => crate::replica::CheckSegment,
     20 => crate::local::Read,
     21 => crate::local::Append,
     22 => crate::local::FindOffset,

@@ -1,12 +1,13 @@
 //! The follower's side of replication: one task for each leader node, which fetches all that it follows there.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use skidway_protocol::{NodeId, PartitionId};
 use skidway_storage::AppendError;
 
-use super::messages::{FollowerFetch, News, Position, ReportFlushed, Update};
+use super::messages::{CheckSegment, FollowerFetch, News, Position, ReportFlushed, Update};
 use super::partition::Partition;
 use super::watch::Watch;
 use crate::Broker;
@@ -15,6 +16,8 @@ use crate::host::Lane;
 const RETRY_MS: u64 = 50;
 /// How long a partition rests after its records could not be stored.
 const REST_MS: u64 = 1000;
+/// A leader is asked no more often than this to check a partition, since it reads a whole segment for it.
+const CHECK_INTERVAL_MS: u64 = 60_000;
 
 struct Fetcher {
     broker: Arc<Broker>,
@@ -23,11 +26,13 @@ struct Fetcher {
     changed: Arc<Watch>,
     in_session: BTreeSet<PartitionId>,
     resting: BTreeMap<PartitionId, u64>,
+    /// When the leader was last asked to check each partition.
+    doubted: BTreeMap<PartitionId, u64>,
 }
 
 pub(super) async fn run(broker: Arc<Broker>, leader: NodeId, changed: Arc<Watch>) {
-    let (in_session, resting) = Default::default();
-    let mut fetcher = Fetcher { broker, leader, changed, in_session, resting };
+    let (in_session, resting, doubted) = Default::default();
+    let mut fetcher = Fetcher { broker, leader, changed, in_session, resting, doubted };
     for session in 0.. {
         fetcher.run_session(session).await;
         std::mem::take(&mut fetcher.in_session).into_iter().for_each(|id| fetcher.changed.mark(id));
@@ -99,14 +104,22 @@ impl Fetcher {
         if !matches!(update.news, News::Records { size: 0, .. }) {
             self.changed.mark_quietly(id);
         }
-        let Some(partition) = replicas.get(id) else { return };
+        let (Some(partition), from) = (replicas.get(id), update.from) else { return };
         let Some(Err(error)) = partition.with_replica(|replica, _| replica.follow(update, host.wall_ms())) else {
             return;
         };
         match &error {
             AppendError::Log(error) => _ = partition.fault("append to", error),
             _ => {
-                tracing::error!(topic = %partition.topic, partition = id.index, leader = %self.leader, "cannot copy records: {error}")
+                tracing::error!(topic = %partition.topic, partition = id.index, leader = %self.leader, "cannot copy records: {error}");
+                // The leader sends its files unread, and would not notice before its next scrub.
+                let now_ms = host.monotonic_ms();
+                self.doubted.retain(|_, asked_ms| now_ms - *asked_ms < CHECK_INTERVAL_MS);
+                if let Entry::Vacant(entry) = self.doubted.entry(id) {
+                    entry.insert(now_ms);
+                    let check = self.broker.call(self.leader, CheckSegment { partition: id, from });
+                    host.spawn(Lane::Io, async move { drop(check.await) });
+                }
             }
         }
         self.resting.insert(id, host.monotonic_ms() + REST_MS);

@@ -86,3 +86,10 @@ pub(crate) struct ReportFlushed {
     pub broker_epoch: BrokerEpoch,
     pub partitions: Vec<(PartitionId, LeaderEpoch, Offset)>,
 }
+
+/// Has a leader check the segment that holds `from`, because what it sent from there was corrupt.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CheckSegment {
+    pub partition: PartitionId,
+    pub from: Offset,
+}

@@ -27,7 +27,7 @@ use skidway_config::NodeSettings;
 use skidway_protocol::PartitionId;
 use skidway_storage::{Store, StoreError};
 
-pub(crate) use messages::{FollowerFetch, Nudge, ReportFlushed};
+pub(crate) use messages::{CheckSegment, FollowerFetch, Nudge, ReportFlushed};
 pub(crate) use partition::{Partition, Stage};
 pub use reads::ReplicaView;
 pub(crate) use reads::{Fetched, Found, ReadRequest};

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use skidway_protocol::{NodeId, PartitionId};
 use skidway_storage::{LogError, Slice, StartSnapshot};
 
-use super::messages::{FollowerFetch, Marks, News, Nudge, Position, ReportFlushed, Update};
+use super::messages::{CheckSegment, FollowerFetch, Marks, News, Nudge, Position, ReportFlushed, Update};
 use super::partition::Partition;
 use super::state::Agreement;
 use super::throttle::Throttle;
@@ -269,6 +269,19 @@ impl Rpc for Nudge {
         let seat = seats.entry(self.0).or_default();
         seat.nudged = true;
         seat.watch.ring();
+    }
+}
+
+impl Rpc for CheckSegment {
+    type Reply = ();
+
+    async fn serve(self, broker: Arc<Broker>) {
+        let Some(partition) = broker.replicas.get(self.partition) else { return };
+        if let Some(Ok(Some(scrub))) = partition.with_replica(|replica, _| replica.log.plan_scrub(self.from)) {
+            broker
+                .host
+                .run_blocking(Box::new(move || _ = scrub.run().map_err(|error| partition.fault("verify", &error))));
+        }
     }
 }
 

@@ -33,6 +33,17 @@ fn a_replica_with_rot_in_flushed_data_is_set_aside_and_refilled_from_a_peer() {
 }
 
 #[test]
+fn a_leader_that_sends_rot_to_a_follower_finds_out_and_both_are_refilled_from_the_third() {
+    play(spec(), async |s| {
+        s.create_with_m(&SYNCED).await;
+        s.disk(A).flip_bit(&path(SEGMENT), s.file(A, SEGMENT).len() as u64 - 2).unwrap();
+        s.wipe(C);
+        s.ends_with("m").await;
+        assert_eq!(s.leader().await, B);
+    });
+}
+
+#[test]
 fn the_only_copy_stays_offline_and_uncut_until_an_operator_salvages_it() {
     play(Spec { keeps_committed_records: false, ..spec() }, async |s| {
         let rotten = rot_on_a(&s, &[A]).await;

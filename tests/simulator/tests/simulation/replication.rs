@@ -16,13 +16,15 @@ fn a_restarted_follower_keeps_what_lies_above_its_high_watermark() {
         play(spec(), async |s| {
             s.create(&[A, B], &[("min.insync.replicas", "2")]).await;
             s.write("m").await;
+            s.healthy().await;
+            s.write("n").await;
             s.stop_fetches(&[B]);
-            assert_eq!(s.marks(B), (0, 1));
+            assert_eq!(s.marks(B), (1, 2));
             s.stop(B).await;
             s.revive(B).await;
             s.kill(A);
             s.until("B leads", || s.leads(B, TOPIC)).await;
-            s.ends_with("m").await;
+            s.ends_with("m n").await;
         })
     });
 }
