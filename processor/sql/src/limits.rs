@@ -29,10 +29,25 @@ const MAX_EXPANDED_SIZE: usize = 1_000_000;
 /// Operators behind one table or view, counting each use of a repeated view.
 pub(crate) const MAX_RELATION_SIZE: usize = 1_000;
 
+/// Tables in one `FROM`, and subqueries in one `SELECT`.
+pub(crate) const MAX_JOINS: usize = 100;
+
+/// Keeps windows' and joins' sums of times far from overflow: about 10,000 years.
+pub(crate) const MAX_DURATION_MS: i64 = 10_000 * 366 * 86_400_000;
+
 pub(crate) const MAX_COLUMNS: usize = 4_096;
 
 /// The text that one function may produce for one batch; Arrow's offsets have 31 bits.
 pub(crate) const MAX_TEXT_BYTES: usize = 256 << 20;
+
+/// The elements of arrays and maps that one function may produce for one batch.
+pub(crate) const MAX_ELEMENTS: usize = 16 << 20;
+
+/// JSON text that is nested deeper counts as not JSON.
+pub(crate) const MAX_JSON_DEPTH: usize = 200;
+
+/// The steps back that a regular expression with look-around or back-references may take in one search.
+pub(crate) const MAX_REGEX_BACKTRACKS: usize = 10_000_000;
 
 /// Enough for the deepest syntax tree. Pages that are never touched cost nothing.
 pub(crate) const COMPILER_STACK_BYTES: usize = 256 << 20;

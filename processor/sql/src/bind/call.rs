@@ -6,31 +6,22 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::group::{AGGREGATES, WINDOW_BOUNDS};
+use super::aggregate::{AGGREGATES, WINDOW_BOUNDS};
 use super::placed;
 use super::scalar::Binder;
-use super::window::{OTHER_WINDOWS, unsupported_window};
-use crate::error::{Result, SqlError, refuse, suggestion};
+use crate::error::{Result, refuse, suggestion};
 use crate::expression::Expr;
 use crate::function::Function;
 use crate::function::temporal::{self, Unit};
 use crate::syntax::{TABLE_ARGUMENT, position};
-use crate::types::Type;
-
-/// Functions of the time at which a row is processed.
-const WALL_CLOCK: [&str; 8] = [
-    "PROCTIME",
-    "NOW",
-    "CURRENT_TIMESTAMP",
-    "CURRENT_ROW_TIMESTAMP",
-    "CURRENT_DATE",
-    "CURRENT_TIME",
-    "LOCALTIMESTAMP",
-    "LOCALTIME",
-];
 
 /// Names from other databases, and Flink's for the same thing.
-const FOREIGN_NAMES: [(&str, &str); 5] = [
+const FOREIGN_NAMES: [(&str, &str); 10] = [
+    ("GET_JSON_OBJECT", "JSON_VALUE"),
+    ("JSON_EXTRACT", "JSON_VALUE or JSON_QUERY"),
+    ("REGEXP_LIKE", "REGEXP"),
+    ("SIZE", "CARDINALITY"),
+    ("SPLIT_PART", "SPLIT_INDEX, which counts from 0"),
     ("LENGTH", "CHAR_LENGTH"),
     ("LEN", "CHAR_LENGTH"),
     ("NVL", "COALESCE"),
@@ -44,6 +35,7 @@ pub(super) struct CallSyntax<'a> {
     pub arguments: &'a [FunctionArg],
     pub distinct: bool,
     pub filter: Option<&'a ast::Expr>,
+    pub over: Option<&'a ast::WindowType>,
 }
 
 impl<'a> CallSyntax<'a> {
@@ -54,9 +46,6 @@ impl<'a> CallSyntax<'a> {
         let Some(name) = name.0.first().filter(|_| name.0.len() == 1).and_then(|part| part.as_ident()) else {
             return refuse(at, format!("unknown function '{name}'"));
         };
-        if over.is_some() {
-            return refuse(at, "OVER is not supported; aggregate over a TUMBLE with GROUP BY");
-        }
         let is_plain = *parameters == FunctionArguments::None && within_group.is_empty() && null_treatment.is_none();
         let (arguments, distinct) = match args {
             FunctionArguments::None if is_plain => (&[][..], false),
@@ -67,16 +56,16 @@ impl<'a> CallSyntax<'a> {
             }
             _ => return refuse(at, format!("this form of {} is not supported; give it plain arguments", name.value)),
         };
-        Ok(Self { name, arguments, distinct, filter: filter.as_deref() })
+        Ok(Self { name, arguments, distinct, filter: filter.as_deref(), over: over.as_ref() })
     }
 }
 
 /// The name and arguments of a call that is not an aggregate.
 pub(super) fn arguments_of(function: &ast::Function) -> Result<(&Ident, &[FunctionArg])> {
     match CallSyntax::of(function)? {
-        CallSyntax { name, arguments, distinct: false, filter: None } => Ok((name, arguments)),
+        CallSyntax { name, arguments, distinct: false, filter: None, over: None } => Ok((name, arguments)),
         CallSyntax { name, .. } => {
-            refuse(name.span.start, format!("{} does not take DISTINCT or FILTER here", name.value))
+            refuse(name.span.start, format!("{} does not take DISTINCT, FILTER or OVER here", name.value))
         }
     }
 }
@@ -93,6 +82,12 @@ impl Binder<'_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
         let syntax = CallSyntax::of(function)?;
         let (name, at) = (syntax.name.value.to_ascii_uppercase(), syntax.name.span.start);
+        if let Some(window) = syntax.over {
+            return self.over(&syntax, window);
+        }
+        if name == "PROCTIME" && arguments_of(function)?.1.is_empty() {
+            return Ok(Expr::processing_time());
+        }
         if let Some((_, aggregate)) = AGGREGATES.iter().find(|(known, _)| *known == name) {
             return self.aggregate(*aggregate, &syntax);
         }
@@ -161,16 +156,10 @@ impl Binder<'_> {
 
 fn unknown(name: &str, written: &Ident) -> Result<Expr> {
     let at = written.span.start;
-    if let Some(window) = name.split('_').next().filter(|window| OTHER_WINDOWS.contains(window)) {
-        return unsupported_window(window, at);
-    }
     let message = match name {
-        "TUMBLE" | "DESCRIPTOR" | TABLE_ARGUMENT => "a window belongs in FROM, or by itself in GROUP BY".into(),
-        _ if WALL_CLOCK.contains(&name) => {
-            format!(
-                "{name} is not supported, nor is processing time; \
-                 use an event-time column or the record's 'timestamp' metadata"
-            )
+        "ROW_NUMBER" | "LAG" => format!("{name} needs OVER (ORDER BY ...)"),
+        "TUMBLE" | "HOP" | "CUMULATE" | "SESSION" | "DESCRIPTOR" | TABLE_ARGUMENT => {
+            "a window belongs in FROM, or by itself in GROUP BY".into()
         }
         _ => {
             let known = Function::names().chain(AGGREGATES.map(|(name, _)| name)).chain(WINDOW_BOUNDS);
@@ -181,30 +170,20 @@ fn unknown(name: &str, written: &Ident) -> Result<Expr> {
             format!("the function '{}' is unknown or not supported{advice}", written.value)
         }
     };
-    // Many tables declare a processing-time column that their job never reads.
-    if name == "PROCTIME" {
-        Ok(Expr::unsupported(Type::TimestampLtz(3), SqlError::new(at, message)))
-    } else {
-        refuse(at, message)
-    }
+    refuse(at, message)
 }
 
 fn refusal(expr: &ast::Expr) -> &'static str {
     use ast::Expr as Ast;
     match expr {
         Ast::Subquery(_) | Ast::InSubquery { .. } | Ast::Exists { .. } | Ast::AnyOp { .. } | Ast::AllOp { .. } => {
-            "a subquery is supported only in FROM and WITH"
-        }
-        Ast::CompoundIdentifier(_) | Ast::CompoundFieldAccess { .. } | Ast::JsonAccess { .. } => {
-            "the parts of a ROW, ARRAY or MAP cannot be read; name a column as column or table.column"
+            "test a subquery with IN or EXISTS, as a whole condition between the ANDs of WHERE"
         }
         Ast::ILike { .. } => "ILIKE is not Flink SQL; write LOWER(text) LIKE pattern",
-        Ast::SimilarTo { .. } | Ast::RLike { .. } => "regular expressions are not supported; write LIKE",
-        Ast::IsJson { .. } => "IS JSON is not supported; declare the JSON fields as columns",
+        Ast::RLike { .. } => "RLIKE and REGEXP are not operators in Flink SQL; write REGEXP(text, pattern)",
         Ast::GroupingSets(_) | Ast::Cube(_) | Ast::Rollup(_) => {
             "GROUPING SETS, CUBE and ROLLUP are not supported; write a query for each grouping"
         }
-        Ast::Tuple(_) => "a list in parentheses is not supported here; compare the values one by one",
         _ => "this kind of expression is not supported",
     }
 }

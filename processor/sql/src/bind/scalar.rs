@@ -4,8 +4,9 @@ use jiff::tz::TimeZone;
 use sqlparser::ast::{self, BinaryOperator, CastKind, Ident, UnaryOperator, Value};
 use sqlparser::tokenizer::Location;
 
-use super::from::Scope;
 use super::group::Grouping;
+use super::over::Overs;
+use super::scope::Scope;
 use super::{literal, placed};
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
@@ -13,7 +14,10 @@ use crate::function::arithmetic::{Arithmetic, negate};
 use crate::function::cast::{OnFailure, cast, resize};
 use crate::function::comparison::{Comparison, condition, is_between, is_in, is_not_distinct, is_null, is_true, not};
 use crate::function::conditional::case;
+use crate::function::json::is_json;
 use crate::function::like::like;
+use crate::function::regex::similar;
+use crate::function::temporal::overlaps;
 use crate::limits::{Budget, MAX_EXPRESSION_DEPTH};
 use crate::syntax::{DeclaredType, cast_target, position};
 use crate::types::Type;
@@ -23,6 +27,8 @@ pub(super) struct Binder<'a> {
     pub zone: &'a TimeZone,
     /// Present where aggregates may be called.
     pub grouping: Option<Grouping>,
+    /// Present where `OVER` may be.
+    pub overs: Option<Overs>,
     /// Each column that was named outside an aggregate, and where.
     pub references: Vec<(usize, Location)>,
     budget: &'a Budget,
@@ -31,7 +37,7 @@ pub(super) struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub(super) fn new(scope: &'a Scope, zone: &'a TimeZone, budget: &'a Budget) -> Self {
-        Self { scope, zone, budget, grouping: None, references: Vec::new(), depth: 0 }
+        Self { scope, zone, budget, grouping: None, overs: None, references: Vec::new(), depth: 0 }
     }
 
     /// A binder for an aggregate's arguments, in which no other aggregate may be called.
@@ -65,7 +71,9 @@ impl<'a> Binder<'a> {
         let typed = match expr {
             Ast::Nested(inner) => return self.bind(inner),
             Ast::Identifier(name) => return self.column(None, name),
-            Ast::CompoundIdentifier(parts) if parts.len() == 2 => return self.column(Some(&parts[0]), &parts[1]),
+            Ast::CompoundIdentifier(parts) => return self.path(&parts.iter().collect::<Vec<_>>(), at),
+            Ast::CompoundFieldAccess { root, access_chain } => return self.access(root, access_chain, at),
+            Ast::Tuple(fields) => return self.bind_all(fields).and_then(|fields| self.call("ROW", &fields, at)),
             Ast::Value(value) => literal::value(&value.value),
             Ast::TypedString(typed) => literal::typed(typed),
             Ast::Interval(interval) => literal::interval(interval),
@@ -95,6 +103,14 @@ impl<'a> Binder<'a> {
                 let escape = escape_char.as_ref().map(|escape| self.bind(escape)).transpose()?;
                 like(self.bind(expr)?, self.bind(pattern)?, escape).map(|test| negated_if(negated, test))
             }
+            Ast::SimilarTo { negated, expr, pattern, escape_char } => {
+                let escape = escape_char.as_ref().map(|escape| self.bind(escape)).transpose()?;
+                similar(self.bind(expr)?, self.bind(pattern)?, escape).map(|test| negated_if(negated, test))
+            }
+            Ast::IsJson { expr, kind, unique_keys: None, negated } => {
+                let kind = kind.as_ref().map_or_else(|| "VALUE".into(), ToString::to_string);
+                is_json(self.bind(expr)?, kind).map(|test| negated_if(negated, test))
+            }
             Ast::Cast { kind, expr, data_type, format: None } => match (cast_target(data_type), kind) {
                 (Some((to, _)), CastKind::Cast) => return self.cast(expr, &to, OnFailure::Fail, at),
                 (Some((to, _)), CastKind::TryCast) => return self.cast(expr, &to, OnFailure::Null, at),
@@ -103,6 +119,7 @@ impl<'a> Binder<'a> {
             Ast::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 return self.case(operand.as_deref(), conditions, else_result.as_deref(), at);
             }
+            Ast::Subquery(query) => return self.scope.subquery(query),
             Ast::Function(function) => return self.function(function),
             _ => return self.special_function(expr, at),
         };
@@ -113,7 +130,7 @@ impl<'a> Binder<'a> {
         exprs.into_iter().map(|expr| self.bind(expr)).collect()
     }
 
-    fn column(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
+    pub(super) fn column(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
         match self.scope.resolve(table, name) {
             Err(_) if table.is_none() && name.value.eq_ignore_ascii_case("PI") => self.call("PI", &[], name.span.start),
             resolved => {
@@ -181,6 +198,7 @@ impl<'a> Binder<'a> {
             BinaryOperator::LtEq => Comparison::LessOrEqual.apply(left, right, self.zone),
             BinaryOperator::Gt => Comparison::Greater.apply(left, right, self.zone),
             BinaryOperator::GtEq => Comparison::GreaterOrEqual.apply(left, right, self.zone),
+            BinaryOperator::Overlaps => overlaps(&left, &right, self.zone),
             BinaryOperator::StringConcat
                 if [&left, &right].iter().all(|side| matches!(side.ty, Type::String | Type::Null)) =>
             {

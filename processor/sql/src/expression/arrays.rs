@@ -35,6 +35,9 @@ pub(crate) fn check_repeated(array: &ArrayRef, rows: usize) -> Outcome<()> {
     let bytes = match array.data_type() {
         DataType::Utf8 if array.len() == 1 => array.as_string::<i32>().value(0).len(),
         DataType::Binary if array.len() == 1 => array.as_binary::<i32>().value(0).len(),
+        DataType::List(_) | DataType::Struct(_) if array.len() == 1 && rows > 1 => {
+            from_arrow(array.to_data().get_slice_memory_size())?
+        }
         _ => 0,
     };
     check_text_bytes(bytes.saturating_mul(rows))
@@ -115,7 +118,7 @@ pub(crate) fn row_count(arguments: &[ArrayRef]) -> usize {
 }
 
 /// The rows in which some argument is NULL.
-fn nulls(arguments: &[ArrayRef]) -> Option<NullBuffer> {
+pub(crate) fn nulls(arguments: &[ArrayRef]) -> Option<NullBuffer> {
     let rows = row_count(arguments);
     let mut nulls = None;
     for argument in arguments.iter().filter(|argument| argument.null_count() > 0) {

@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, new_empty_array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, new_empty_array, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{interleave, nullif};
 use skidway_plan::{ColumnRef, Expression};
 
-use super::arrays::{broadcast, check_repeated, from_arrow};
+use super::arrays::{broadcast, check_repeated, from_arrow, from_longs};
 use super::{Expr, Kind, Operation, Outcome, fail};
 
 impl Expression for Expr {
@@ -27,13 +27,22 @@ impl Expr {
         self.run(None, &BooleanBuffer::new_set(1))
     }
 
+    /// Evaluates an expression of column 0 alone.
+    pub(crate) fn evaluate_on(&self, column: &ArrayRef) -> Outcome {
+        self.evaluate(&from_arrow(RecordBatch::try_from_iter([("", column.clone())]))?)
+    }
+
     /// One value for each row, or one for all. Only those of `live` rows mean anything.
     fn run(&self, batch: Option<&RecordBatch>, live: &BooleanBuffer) -> Outcome {
         let (operation, operands) = match (&*self.kind, batch) {
             (Kind::Column(index), Some(batch)) => return ColumnRef(*index).evaluate(batch),
-            (Kind::Column(_), None) => return fail("the value is not a constant"),
+            (Kind::EachRow, Some(_)) => return Ok(Arc::new(BooleanArray::new(live.clone(), None))),
+            (Kind::Column(_) | Kind::EachRow, None) => return fail("the value is not a constant"),
             (Kind::Constant(value), _) => return Ok(value.clone()),
-            (Kind::Unsupported(refusal), _) => return fail(refusal.to_string()),
+            (Kind::ProcessingTime, _) => {
+                let now = Int64Array::from(vec![jiff::Timestamp::now().as_millisecond()]);
+                return Ok(from_longs(&now, &self.ty.to_arrow()));
+            }
             (Kind::Call(operation, operands), _) => (operation, operands),
         };
         let live_rows = live.count_set_bits();

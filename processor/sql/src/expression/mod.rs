@@ -5,6 +5,9 @@
 
 pub(crate) mod arrays;
 mod evaluate;
+pub(crate) mod identity;
+pub(crate) mod nested;
+mod shape;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -13,7 +16,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, StringArray, new_null_array};
 use skidway_plan::ExpressionError;
 
-use crate::error::SqlError;
 use crate::types::Type;
 
 /// What a kernel gives, or why some row has no value.
@@ -38,8 +40,10 @@ enum Kind {
     /// An array of one value.
     Constant(ArrayRef),
     Call(Operation, Vec<Expr>),
-    /// Harmless to declare, and refused if the job needs its value.
-    Unsupported(SqlError),
+    /// An operand that only keeps a call from being folded, and makes it run for every row.
+    EachRow,
+    /// `PROCTIME()`: the wall clock when it is evaluated. Operators that follow it need no value.
+    ProcessingTime,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +88,7 @@ impl Expr {
         let size = operands.iter().fold(1, |size: usize, operand| size.saturating_add(operand.size));
         let depth = 1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0);
         // A short call can make a huge text, which is better made by the job, and only if a row needs it.
-        let is_small = !matches!(ty, Type::String | Type::Bytes);
+        let is_small = !matches!(ty, Type::String | Type::Bytes) && !ty.is_nested();
         let foldable = is_small && operands.iter().all(|operand| operand.as_constant().is_some());
         let call = Self { ty, kind: Arc::new(Kind::Call(operation, operands)), size, depth };
         // A constant that fails is kept, for it may be in a branch that no row takes.
@@ -96,6 +100,10 @@ impl Expr {
 
     pub(crate) fn column(index: usize, ty: Type) -> Self {
         Self::leaf(ty, Kind::Column(index))
+    }
+
+    pub(crate) fn each_row() -> Self {
+        Self::leaf(Type::Boolean, Kind::EachRow)
     }
 
     pub(crate) fn constant(ty: Type, value: ArrayRef) -> Self {
@@ -124,8 +132,12 @@ impl Expr {
         Self::constant(Type::String, Arc::new(StringArray::from(vec![value])))
     }
 
-    pub(crate) fn unsupported(ty: Type, refusal: SqlError) -> Self {
-        Self::leaf(ty, Kind::Unsupported(refusal))
+    pub(crate) fn processing_time() -> Self {
+        Self::leaf(Type::TimestampLtz(3), Kind::ProcessingTime)
+    }
+
+    pub(crate) fn is_processing_time(&self) -> bool {
+        *self.kind == Kind::ProcessingTime
     }
 
     pub(crate) fn call(
@@ -163,6 +175,14 @@ impl Expr {
         if let Kind::Constant(value) = &*self.kind { Some(value) } else { None }
     }
 
+    /// The operands, if this is a call of that name.
+    pub(crate) fn operands_of(&self, name: &str) -> Option<&[Self]> {
+        match &*self.kind {
+            Kind::Call(Operation::Kernel(kernel), operands) if *kernel.name == *name => Some(operands),
+            _ => None,
+        }
+    }
+
     /// The value of a constant integer or interval that is not NULL.
     pub(crate) fn as_long(&self) -> Option<i64> {
         let value = self.as_constant().filter(|value| value.is_valid(0))?;
@@ -174,21 +194,20 @@ impl Expr {
         self.as_constant()?.as_string_opt::<i32>()?.iter().next()?
     }
 
+    /// Whether two evaluations for one row may differ, so that it must not be copied.
+    pub(crate) fn is_volatile(&self) -> bool {
+        match &*self.kind {
+            Kind::Call(_, operands) => operands.iter().any(Self::is_volatile),
+            kind => *kind == Kind::EachRow,
+        }
+    }
+
     /// Adds the columns that this reads.
     pub(crate) fn add_columns(&self, columns: &mut BTreeSet<usize>) {
         match &*self.kind {
             Kind::Column(index) => _ = columns.insert(*index),
             Kind::Call(_, operands) => operands.iter().for_each(|operand| operand.add_columns(columns)),
-            Kind::Constant(_) | Kind::Unsupported(_) => {}
-        }
-    }
-
-    /// Why this cannot run, if it cannot.
-    pub(crate) fn refusal(&self) -> Option<&SqlError> {
-        match &*self.kind {
-            Kind::Unsupported(refusal) => Some(refusal),
-            Kind::Call(_, operands) => operands.iter().find_map(Self::refusal),
-            Kind::Column(_) | Kind::Constant(_) => None,
+            Kind::Constant(_) | Kind::EachRow | Kind::ProcessingTime => {}
         }
     }
 

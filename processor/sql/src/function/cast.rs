@@ -13,6 +13,7 @@ use jiff::tz::TimeZone;
 use super::Typed;
 use super::clock::{Clock, MILLISECOND};
 use super::decimal::{Exact, exacts, map_decimals};
+use super::members::{convert_members, spell};
 use super::spelling;
 use crate::expression::arrays::{
     Values, check_text_bytes, from_arrow, from_longs, longs, map, map_booleans, map_longs, map_strings, numbers,
@@ -60,11 +61,18 @@ pub(crate) fn resize(value: Expr, declared: Option<Length>, to: Option<Length>) 
 
 fn between_types(value: Expr, to: &Type, on_failure: OnFailure, zone: &TimeZone) -> Typed {
     let from = value.ty.clone();
+    let name = if on_failure == OnFailure::Fail { "CAST" } else { "TRY_CAST" };
+    let member = |value, to: &Type| between_types(value, to, on_failure, zone);
     let is_number_like = |ty: &Type| ty.is_numeric() || *ty == Type::Boolean;
     let run: fn(&Conversion, &[ArrayRef]) -> Outcome = match (&from, to) {
         _ if from == *to => return Ok(value),
-        _ if from.is_nested() => return Err(format!("a cast of {from} is not supported; declare the column as {to}")),
         (Type::Null, _) => return Ok(Expr::null(to.clone())),
+        (_, Type::String) if from.is_nested() => return spell(value, member),
+        (Type::Array(_), Type::Array(_)) | (Type::Map(..), Type::Map(..)) | (Type::Row(_), Type::Row(_))
+            if from.members().len() == to.members().len() =>
+        {
+            return convert_members(name, value, to, on_failure == OnFailure::Null, member);
+        }
         (Type::String, Type::Bytes) => Conversion::by_arrow,
         (_, Type::String) => Conversion::print,
         (Type::String, _) if is_number_like(to) || to.is_temporal() => Conversion::parse,
@@ -88,7 +96,6 @@ fn between_types(value: Expr, to: &Type, on_failure: OnFailure, zone: &TimeZone)
     let zone = if both_instants { &TimeZone::UTC } else { zone };
     let (from_clock, to_clock) = (Clock::new(&from, zone), Clock::new(to, zone));
     let conversion = Conversion { from, to: to.clone(), on_failure, from_clock, to_clock };
-    let name = if on_failure == OnFailure::Fail { "CAST" } else { "TRY_CAST" };
     Ok(Expr::call(name, to.clone(), vec![value], move |arguments| run(&conversion, arguments)))
 }
 

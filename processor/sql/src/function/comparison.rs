@@ -8,9 +8,9 @@ use arrow::compute::kernels::{boolean, cmp};
 use arrow::datatypes::Float64Type;
 use jiff::tz::TimeZone;
 
-use super::Typed;
 use super::cast::convert;
 use super::decimal::exacts;
+use super::{Typed, nested};
 use crate::expression::arrays::{datum, from_arrow, map_booleans, numbers};
 use crate::expression::{Expr, Outcome};
 use crate::types::Type;
@@ -28,6 +28,14 @@ pub(crate) enum Comparison {
 impl Comparison {
     pub(crate) fn apply(self, left: Expr, right: Expr, zone: &TimeZone) -> Typed {
         let is_equality = matches!(self, Self::Equal | Self::NotEqual);
+        if let (Some(first), Some(second)) = (left.operands_of("ROW"), right.operands_of("ROW"))
+            && is_equality
+            && first.len() == second.len()
+        {
+            // Rows that are written out compare field by field, so a NULL field makes the answer unknown.
+            let tests = first.iter().zip(second).map(|(left, right)| self.apply(left.clone(), right.clone(), zone));
+            return tests.collect::<Typed<_>>().map(if self == Self::Equal { Expr::and } else { Expr::or });
+        }
         let reads_text = |ty: &Type| ty.is_temporal() || (ty.is_numeric() && !is_equality);
         let common = match (&left.ty, &right.ty) {
             (Type::String, other) | (other, Type::String) if reads_text(other) => Some(other.clone()),
@@ -45,6 +53,14 @@ impl Comparison {
             return Ok(Expr::call(name, Type::Boolean, vec![left, right], move |arguments| self.exactly(arguments)));
         }
         let mut operands = vec![comparable(left, &common, zone)?, comparable(right, &common, zone)?];
+        if common.is_nested() {
+            let equal = nested::equal(operands.remove(0), operands.remove(0));
+            return match self {
+                Self::Equal => Ok(equal),
+                Self::NotEqual => Ok(not(equal)),
+                _ => Err(format!("values of {common} have no order; compare their members")),
+            };
+        }
         if common.is_float() {
             operands = operands.into_iter().map(|side| convert(side, &Type::Double, zone)).collect::<Typed<_>>()?;
             return Ok(Expr::call(name, Type::Boolean, operands, move |arguments| self.on_doubles(arguments)));
@@ -62,7 +78,7 @@ impl Comparison {
         }))
     }
 
-    fn holds(self, order: Option<Ordering>) -> bool {
+    pub(super) fn holds(self, order: Option<Ordering>) -> bool {
         order.map_or(self == Self::NotEqual, |order| match self {
             Self::Equal => order.is_eq(),
             Self::NotEqual => order.is_ne(),

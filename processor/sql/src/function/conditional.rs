@@ -7,7 +7,7 @@ use arrow::compute::{SortOptions, interleave};
 use arrow::datatypes::{Float32Type, Float64Type};
 use jiff::tz::TimeZone;
 
-use super::Parameter::Any;
+use super::Parameter::{Any, Integer};
 use super::cast::convert;
 use super::comparison::{Comparison, condition};
 use super::{Call, Function, Typed, type_list};
@@ -25,6 +25,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("IF", &[Any, Any, Any], |Call { arguments, zone, .. }| {
         case(vec![(condition(arguments[0].clone(), "IF")?, arguments[1].clone())], arguments[2].clone(), zone)
     }),
+    Function::new("ELT", &[Integer, Any], nth).variadic(),
     Function::new("GREATEST", &[Any], |call| extreme(call, Ordering::Greater)).variadic(),
     Function::new("LEAST", &[Any], |call| extreme(call, Ordering::Less)).variadic(),
 ];
@@ -43,10 +44,23 @@ fn common_type(values: &[&Expr], combine: fn(&Type, &Type) -> Option<Type>, what
         .ok_or_else(|| format!("{what} have no common type: {}; convert with CAST", type_list(values.iter().copied())))
 }
 
-fn merge_arguments(call: &mut Call) -> Typed<Type> {
+/// The type that `combine` makes of all the values' types, and the values as that type.
+pub(super) fn unify(
+    values: Vec<Expr>,
+    combine: fn(&Type, &Type) -> Option<Type>,
+    what: &str,
+    zone: &TimeZone,
+) -> Typed<(Type, Vec<Expr>)> {
+    let ty = common_type(&values.iter().collect::<Vec<_>>(), combine, what)?;
+    let values = values.into_iter().map(|value| convert(value, &ty, zone)).collect::<Typed<_>>()?;
+    Ok((ty, values))
+}
+
+/// Gives all arguments the same type, and returns it.
+pub(super) fn merge_arguments(call: &mut Call) -> Typed<Type> {
     let what = format!("the arguments of {}", call.name);
-    let ty = common_type(&call.arguments.iter().collect::<Vec<_>>(), Type::merged, &what)?;
-    call.arguments = call.arguments.drain(..).map(|value| convert(value, &ty, call.zone)).collect::<Typed<_>>()?;
+    let (ty, arguments) = unify(std::mem::take(&mut call.arguments), Type::merged, &what, call.zone)?;
+    call.arguments = arguments;
     Ok(ty)
 }
 
@@ -55,8 +69,19 @@ fn coalesce(mut call: Call) -> Typed {
     Ok(Expr::coalesce(ty, call.arguments))
 }
 
+/// `ELT(n, first, second, ...)`.
+fn nth(Call { arguments, zone, .. }: Call) -> Typed {
+    let branches = arguments[1..].iter().zip(1..).map(|(choice, place)| {
+        Ok((Comparison::Equal.apply(arguments[0].clone(), Expr::int(place), zone)?, choice.clone()))
+    });
+    case(branches.collect::<Typed<_>>()?, Expr::null(Type::Null), zone)
+}
+
 fn extreme(mut call: Call, wanted: Ordering) -> Typed {
     let ty = merge_arguments(&mut call)?;
+    if ty.is_nested() {
+        return Err(format!("{} cannot order values of {ty}", call.name));
+    }
     call.kernel(ty, move |arguments| {
         arguments[1..].iter().try_fold(arguments[0].clone(), |best, next| better(&[best, next.clone()], wanted))
     })

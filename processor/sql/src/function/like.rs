@@ -9,7 +9,13 @@ use crate::expression::arrays::{datum, from_arrow, map_strings, strings};
 use crate::expression::{Expr, Outcome, fail};
 use crate::types::Type;
 
-pub(crate) fn like(text: Expr, pattern: Expr, escape: Option<Expr>) -> Typed {
+/// The text and the pattern as strings, and the escape character.
+pub(super) fn operands(
+    operator: &str,
+    text: Expr,
+    pattern: Expr,
+    escape: Option<Expr>,
+) -> Typed<([Expr; 2], Option<char>)> {
     let escape = match escape.as_ref().map(|escape| escape.as_str().and_then(|text| text.parse().ok())) {
         Some(None) => return Err("ESCAPE takes one quoted character".into()),
         given => given.flatten(),
@@ -17,9 +23,13 @@ pub(crate) fn like(text: Expr, pattern: Expr, escape: Option<Expr>) -> Typed {
     let [text, pattern] = [text, pattern].map(|operand| match operand.ty {
         Type::String => Ok(operand),
         Type::Null => Ok(Expr::null(Type::String)),
-        other => Err(format!("LIKE takes strings, not {other}; convert with CAST")),
+        other => Err(format!("{operator} takes strings, not {other}; convert with CAST")),
     });
-    let pattern = pattern?;
+    Ok(([text?, pattern?], escape))
+}
+
+pub(crate) fn like(text: Expr, pattern: Expr, escape: Option<Expr>) -> Typed {
+    let ([text, pattern], escape) = operands("LIKE", text, pattern, escape)?;
     if let Some(constant) = pattern.as_str() {
         translate(constant, escape, &mut String::new()).map_err(|error| error.0)?;
     }
@@ -27,7 +37,7 @@ pub(crate) fn like(text: Expr, pattern: Expr, escape: Option<Expr>) -> Typed {
         let patterns = strings(&arguments[0]);
         map_strings(arguments, |row, translated| translate(patterns.at(row), escape, translated).map(Some))
     });
-    Ok(Expr::call("LIKE", Type::Boolean, vec![text?, translated], |arguments| {
+    Ok(Expr::call("LIKE", Type::Boolean, vec![text, translated], |arguments| {
         Ok(Arc::new(from_arrow(arrow_like(&*datum(&arguments[0]), &*datum(&arguments[1])))?))
     }))
 }

@@ -4,18 +4,30 @@
 //! table and its recorded result to `tests/sql/flink-expressions.txt`.
 
 pub(crate) mod arithmetic;
+mod by_row;
 pub(crate) mod cast;
+mod characters;
 pub(crate) mod clock;
+mod collection;
 pub(crate) mod comparison;
 pub(crate) mod conditional;
 mod date_pattern;
 mod decimal;
+mod encoding;
+mod java_regex;
+pub(crate) mod json;
 pub(crate) mod like;
+mod members;
+pub(crate) mod nested;
 mod numeric;
+mod prepared;
+pub(crate) mod regex;
 pub(crate) mod spelling;
 mod string;
 pub(crate) mod temporal;
 mod time_conversion;
+mod url;
+mod volatile;
 
 use arrow::array::ArrayRef;
 use jiff::tz::TimeZone;
@@ -26,8 +38,21 @@ use crate::types::Type;
 /// An expression, or why its operands do not fit. The binder adds the position.
 pub(crate) type Typed<T = Expr> = Result<T, String>;
 
-const FAMILIES: [&[Function]; 5] =
-    [conditional::FUNCTIONS, numeric::FUNCTIONS, string::FUNCTIONS, temporal::FUNCTIONS, time_conversion::FUNCTIONS];
+const FAMILIES: [&[Function]; 13] = [
+    characters::FUNCTIONS,
+    collection::FUNCTIONS,
+    conditional::FUNCTIONS,
+    encoding::FUNCTIONS,
+    json::FUNCTIONS,
+    nested::FUNCTIONS,
+    numeric::FUNCTIONS,
+    regex::FUNCTIONS,
+    string::FUNCTIONS,
+    temporal::FUNCTIONS,
+    time_conversion::FUNCTIONS,
+    url::FUNCTIONS,
+    volatile::FUNCTIONS,
+];
 
 pub(crate) struct Function {
     name: &'static str,
@@ -43,6 +68,11 @@ pub(crate) struct Function {
 enum Parameter {
     Any,
     Text,
+    /// Bytes, or a string as its UTF-8.
+    Bytes,
+    Flag,
+    Array,
+    Map,
     /// Any integer, as a `BIGINT`.
     Integer,
     /// Any number, as a `DOUBLE`.
@@ -115,6 +145,10 @@ impl Function {
             let kind = match parameter {
                 Parameter::Any => "a value",
                 Parameter::Text => "a string",
+                Parameter::Bytes => "a string or bytes",
+                Parameter::Flag => "a BOOLEAN",
+                Parameter::Array => "an ARRAY",
+                Parameter::Map => "a MAP",
                 Parameter::Integer => "an integer",
                 Parameter::Real | Parameter::Number => "a number",
             };
@@ -129,6 +163,10 @@ impl Parameter {
         let (fits, target) = match self {
             Self::Any => return Some(argument.clone()),
             Self::Number => return argument.ty.is_numeric().then(|| argument.clone()),
+            Self::Array => return matches!(argument.ty, Type::Array(_)).then(|| argument.clone()),
+            Self::Map => return matches!(argument.ty, Type::Map(..)).then(|| argument.clone()),
+            Self::Bytes => (matches!(argument.ty, Type::String | Type::Bytes), Type::Bytes),
+            Self::Flag => (argument.ty == Type::Boolean, Type::Boolean),
             Self::Text => (argument.ty == Type::String, Type::String),
             Self::Integer => (argument.ty.is_integer(), Type::BigInt),
             Self::Real => (argument.ty.is_numeric(), Type::Double),

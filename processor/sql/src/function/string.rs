@@ -1,15 +1,11 @@
 //! Functions of strings. Positions count characters, from 1.
 
-use std::sync::Arc;
-
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{Int32Type, Int64Type};
 
-use super::Parameter::{Integer, Text};
+use super::Parameter::{Any, Bytes, Integer, Text};
+use super::by_row::{Row, Written, append, integer, put, test, text};
 use super::{Call, Function, Typed};
-use crate::expression::arrays::{
-    broadcast, check_text_bytes, map, map_booleans, map_strings, numbers, row_count, strings,
-};
+use crate::expression::arrays::{broadcast, check_text_bytes, map_strings, row_count, strings};
 use crate::expression::{Expr, Outcome};
 use crate::types::Type;
 
@@ -35,7 +31,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         text(call, |row, out| put(out, split(row.text(0), length(row.text(0)).saturating_sub(row.integer(1))).1))
     }),
     Function::new("POSITION", &[Text, Text], |call| integer(call, |row| find(row.text(0), row.text(1), 1))),
-    Function::new("INSTR", &[Text, Text], |call| integer(call, |row| find(row.text(1), row.text(0), 1))),
+    Function::new("INSTR", &[Text, Text, Integer, Integer], |call| integer(call, find_nth)).requiring(2),
     Function::new("LOCATE", &[Text, Text, Integer], |call| {
         integer(call, |row| find(row.text(0), row.text(1), row.optional(2).unwrap_or(1)))
     })
@@ -50,9 +46,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("REVERSE", &[Text], |call| {
         text(call, |row, out| put(out, &row.text(0).chars().rev().collect::<String>()))
     }),
-    Function::new("SPLIT_INDEX", &[Text, Text, Integer], |call| text(call, split_index)),
-    Function::new("STARTSWITH", &[Text, Text], |call| test(call, |text, prefix| text.starts_with(prefix))),
-    Function::new("ENDSWITH", &[Text, Text], |call| test(call, |text, suffix| text.ends_with(suffix))),
+    Function::new("SPLIT_INDEX", &[Text, Any, Integer], |call| text(with_text_separator(call)?, split_index)),
+    Function::new("STARTSWITH", &[Bytes, Bytes], |call| test(call, |row| row.bytes(0).starts_with(row.bytes(1)))),
+    Function::new("ENDSWITH", &[Bytes, Bytes], |call| test(call, |row| row.bytes(0).ends_with(row.bytes(1)))),
     Function::new("ASCII", &[Text], |call| {
         integer(call, |row| row.text(0).bytes().next().map_or(0, |byte| byte.cast_signed().into()))
     }),
@@ -63,60 +59,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
 ];
-
-/// One row of a call's arguments, none of them NULL.
-#[derive(Clone, Copy)]
-struct Row<'a> {
-    arguments: &'a [ArrayRef],
-    index: usize,
-}
-
-impl<'a> Row<'a> {
-    fn text(self, argument: usize) -> &'a str {
-        strings(&self.arguments[argument]).at(self.index)
-    }
-
-    fn integer(self, argument: usize) -> i64 {
-        numbers::<Int64Type>(&self.arguments[argument]).at(self.index)
-    }
-
-    fn optional(self, argument: usize) -> Option<i64> {
-        (argument < self.arguments.len()).then(|| self.integer(argument))
-    }
-}
-
-/// `None` makes the row NULL.
-type Written = Outcome<Option<()>>;
-
-fn text(call: Call, write: impl Fn(Row, &mut String) -> Written + Send + Sync + 'static) -> Typed {
-    call.kernel(Type::String, move |arguments| {
-        map_strings(arguments, |index, out| write(Row { arguments, index }, out))
-    })
-}
-
-fn integer(call: Call, value: fn(Row) -> i64) -> Typed {
-    call.kernel(Type::Int, move |arguments| {
-        Ok(Arc::new(map::<Int32Type>(arguments, |index| Ok(Some(value(Row { arguments, index }) as i32)))?))
-    })
-}
-
-fn test(call: Call, holds: fn(&str, &str) -> bool) -> Typed {
-    call.kernel(Type::Boolean, move |arguments| {
-        let (first, second) = (strings(&arguments[0]), strings(&arguments[1]));
-        map_booleans(arguments, |row| Ok(Some(holds(first.at(row), second.at(row)))))
-    })
-}
-
-fn put(out: &mut String, text: &str) -> Written {
-    out.push_str(text);
-    Ok(Some(()))
-}
-
-fn append(out: &mut String, text: &str, times: usize) -> Outcome<()> {
-    check_text_bytes(text.len().saturating_mul(times).saturating_add(out.len()))?;
-    out.extend(std::iter::repeat_n(text, if text.is_empty() { 0 } else { times }));
-    Ok(())
-}
 
 fn length(text: &str) -> i64 {
     text.chars().count() as i64
@@ -177,6 +119,24 @@ fn find(wanted: &str, text: &str, from: i64) -> i64 {
     rest.find(wanted).map_or(0, |byte| length(&text[..before.len() + byte]) + 1)
 }
 
+/// `INSTR(text, wanted, from, nth)`. From a negative position it searches backwards.
+fn find_nth(row: Row) -> i64 {
+    let (text, wanted, from, nth) =
+        (row.text(0), row.text(1), row.optional(2).unwrap_or(1), row.optional(3).unwrap_or(1));
+    let starts =
+        text.char_indices().zip(1..).filter(|&((byte, _), _)| text[byte..].starts_with(wanted)).map(|(_, place)| place);
+    let Ok(skipped) = usize::try_from(nth.saturating_sub(1)) else { return 0 };
+    match from {
+        0 => 0,
+        _ if wanted.is_empty() => 1,
+        1.. => starts.filter(|&place| place >= from).nth(skipped).unwrap_or(0),
+        _ => {
+            let last = length(text) + from + 2 - length(wanted);
+            starts.take_while(|&place| place <= last).collect::<Vec<_>>().into_iter().nth_back(skipped).unwrap_or(0)
+        }
+    }
+}
+
 fn replace(row: Row, out: &mut String) -> Written {
     for (position, piece) in row.text(0).split(row.text(1)).enumerate() {
         append(out, row.text(2), position.min(1))?;
@@ -211,6 +171,16 @@ fn pad(row: Row, out: &mut String, on_left: bool) -> Written {
         out.extend(text.chars().chain(filling));
     }
     Ok(Some(()))
+}
+
+/// A separator may be given by its character code.
+fn with_text_separator(mut call: Call) -> Typed<Call> {
+    let separator = &call.arguments[1];
+    let by_code = separator.as_long().and_then(|code| u8::try_from(code).ok()).filter(|&code| code > 0);
+    let by_code = by_code.map(|code| Expr::string(&char::from(code).to_string()));
+    let wrong = "the separator of SPLIT_INDEX is a string, or a constant from 1 to 255";
+    call.arguments[1] = by_code.or_else(|| Text.accept(separator)).ok_or(wrong)?;
+    Ok(call)
 }
 
 /// Counts from 0. An empty separator stands for any white space.

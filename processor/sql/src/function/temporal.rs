@@ -7,6 +7,8 @@ use super::Parameter::Any;
 use super::arithmetic::Arithmetic;
 use super::cast::convert;
 use super::clock::{self, Clock, DAY, HOUR, MILLISECOND, MINUTE, SECOND};
+use super::comparison::Comparison;
+use super::conditional::case;
 use super::spelling::midnight;
 use super::{Call, Function, Typed};
 use crate::expression::arrays::{Values, longs, map_longs};
@@ -46,9 +48,10 @@ impl Unit {
             "HOUR" => Self::Nanoseconds(HOUR),
             "MINUTE" => Self::Nanoseconds(MINUTE),
             "SECOND" => Self::Nanoseconds(SECOND),
+            "MILLISECOND" => Self::Nanoseconds(MILLISECOND),
             _ => {
                 return Err(format!(
-                    "{name} is not a unit here; write YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE or SECOND"
+                    "{name} is not a unit here; write YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND or MILLISECOND"
                 ));
             }
         })
@@ -164,6 +167,8 @@ pub(crate) fn difference(unit: Unit, start: Expr, end: Expr) -> Typed {
     Ok(binary(format!("TIMESTAMPDIFF {unit:?}"), Type::Int, [start, end], move |start, end| {
         let [start, end] = [from.wall(start), to.wall(end)].map(|wall| wall - wall.rem_euclid(MILLISECOND));
         Ok(match unit {
+            // Flink counts whole seconds, and multiplies.
+            Unit::Nanoseconds(MILLISECOND) => ((end - start) / SECOND * 1_000) as i64,
             Unit::Nanoseconds(length) => ((end - start) / length) as i64,
             Unit::Months(months) if start <= end => months_between(start, end)? / months,
             Unit::Months(months) => -months_between(end, start)? / months,
@@ -203,9 +208,16 @@ pub(crate) fn extract(field: &str, moment: Expr, zone: &TimeZone) -> Typed {
     fn of_date(wall: i128, part: fn(Date) -> i16) -> Outcome<i128> {
         Ok(part(clock::civil(wall)?.date()).into())
     }
+    if moment.ty.is_interval() {
+        return interval_part(field, moment);
+    }
     let clock = clock_of(&moment, &format!("taking the {field}"), zone)?;
     let (needs_date, read): (bool, fn(i128) -> Outcome<i128>) = match field {
         "YEAR" => (true, |wall| of_date(wall, Date::year)),
+        "ISOYEAR" => (true, |wall| of_date(wall, |date| date.iso_week_date().year())),
+        "DECADE" => (true, |wall| of_date(wall, |date| date.year() / 10)),
+        "CENTURY" => (true, |wall| of_date(wall, |date| (date.year() + 99) / 100)),
+        "MILLENNIUM" => (true, |wall| of_date(wall, |date| (date.year() + 999) / 1_000)),
         "QUARTER" => (true, |wall| of_date(wall, |date| (i16::from(date.month()) + 2) / 3)),
         "MONTH" => (true, |wall| of_date(wall, |date| date.month().into())),
         "WEEK" => (true, |wall| of_date(wall, |date| date.iso_week_date().week().into())),
@@ -218,10 +230,12 @@ pub(crate) fn extract(field: &str, moment: Expr, zone: &TimeZone) -> Typed {
         "MINUTE" => (false, |wall| Ok(wall.rem_euclid(HOUR) / MINUTE)),
         "SECOND" => (false, |wall| Ok(wall.rem_euclid(MINUTE) / SECOND)),
         "MILLISECOND" => (false, |wall| Ok(wall.rem_euclid(SECOND) / MILLISECOND)),
+        "MICROSECOND" => (false, |wall| Ok(wall.rem_euclid(SECOND) / 1_000)),
+        "NANOSECOND" => (false, |wall| Ok(wall.rem_euclid(SECOND))),
         _ => {
             return Err(format!(
-                "cannot extract {field}; the fields are YEAR, QUARTER, MONTH, WEEK, DOY, DAY, DOW, ISODOW, \
-                 HOUR, MINUTE, SECOND, MILLISECOND and EPOCH"
+                "cannot extract {field}; the fields are MILLENNIUM, CENTURY, DECADE, YEAR, ISOYEAR, QUARTER, MONTH, \
+                 WEEK, DOY, DAY, DOW, ISODOW, HOUR, MINUTE, SECOND, MILLISECOND, MICROSECOND, NANOSECOND and EPOCH"
             ));
         }
     };
@@ -229,4 +243,34 @@ pub(crate) fn extract(field: &str, moment: Expr, zone: &TimeZone) -> Typed {
         return Err(format!("a TIME has no {field}"));
     }
     Ok(unary(format!("EXTRACT {field}"), Type::BigInt, moment, move |value| Ok(read(clock.wall(value))? as i64)))
+}
+
+fn interval_part(field: &str, interval: Expr) -> Typed {
+    let (length, per_larger) = match (&interval.ty, field) {
+        (Type::YearMonth, "YEAR") => (12, i64::MAX),
+        (Type::YearMonth, "MONTH") => (1, 12),
+        (Type::DayTime, "DAY") => (86_400_000, i64::MAX),
+        (Type::DayTime, "HOUR") => (3_600_000, 24),
+        (Type::DayTime, "MINUTE") => (60_000, 60),
+        (Type::DayTime, "SECOND") => (1_000, 60),
+        (ty, _) => return Err(format!("an {ty} has no {field}")),
+    };
+    Ok(unary(format!("EXTRACT {field}"), Type::BigInt, interval, move |value| Ok(value / length % per_larger)))
+}
+
+/// `(start, end) OVERLAPS (start, end)`, where an end may be an interval. Periods that only touch overlap.
+pub(crate) fn overlaps(first: &Expr, second: &Expr, zone: &TimeZone) -> Typed {
+    let ends = |period: &Expr| match period.operands_of("ROW") {
+        Some([start, end]) if start.ty.is_temporal() => {
+            let end = if end.ty.is_interval() { shift(start.clone(), end.clone())? } else { end.clone() };
+            let in_order = Comparison::LessOrEqual.apply(start.clone(), end.clone(), zone)?;
+            let choose =
+                |then: &Expr, otherwise: &Expr| case(vec![(in_order.clone(), then.clone())], otherwise.clone(), zone);
+            Ok((choose(start, &end)?, choose(&end, start)?))
+        }
+        _ => Typed::Err("OVERLAPS takes (a time, a time or an interval) on each side".into()),
+    };
+    let (first, second) = (ends(first)?, ends(second)?);
+    let reaches = |end, start| Comparison::GreaterOrEqual.apply(end, start, zone);
+    Ok(Expr::and(vec![reaches(first.1, second.0)?, reaches(second.1, first.0)?]))
 }

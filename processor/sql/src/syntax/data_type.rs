@@ -21,6 +21,8 @@ pub(crate) struct DeclaredType {
     pub of: Type,
     pub length: Option<Length>,
     pub nullable: bool,
+    /// The same for each type within this one, in order. An Avro schema depends on it.
+    pub members_nullable: Vec<bool>,
 }
 
 /// Where the parser is within a nested type.
@@ -29,6 +31,8 @@ struct Nesting {
     depth: usize,
     /// The token `>>` closes two types, and only the inner one has been closed yet.
     half_closed: bool,
+    /// For each type that has begun so far, outer ones first.
+    nullable: Vec<bool>,
 }
 
 pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
@@ -37,7 +41,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<DeclaredType> {
     if nesting.half_closed {
         return refuse(here(parser), "the type before this has one > too many");
     }
-    Ok(declared)
+    Ok(DeclaredType { members_nullable: nesting.nullable.split_off(1), ..declared })
 }
 
 fn parse_within(parser: &mut Parser, nesting: &mut Nesting) -> Result<DeclaredType> {
@@ -48,6 +52,8 @@ fn parse_within(parser: &mut Parser, nesting: &mut Nesting) -> Result<DeclaredTy
     let written = name(parser)?.value;
     let keyword = written.to_ascii_uppercase();
     let mut length = None;
+    let slot = nesting.nullable.len();
+    nesting.nullable.push(true);
     let mut of = match &*keyword {
         "BOOLEAN" => Type::Boolean,
         "TINYINT" => Type::TinyInt,
@@ -89,13 +95,16 @@ fn parse_within(parser: &mut Parser, nesting: &mut Nesting) -> Result<DeclaredTy
     };
     for _ in nesting.depth..=MAX_TYPE_NESTING {
         if nesting.half_closed {
-            return Ok(DeclaredType { of, length, nullable: true });
+            return Ok(DeclaredType { of, length, nullable: true, members_nullable: Vec::new() });
         }
         let nullable = !words(parser, "NOT NULL");
         words(parser, "NULL");
+        nesting.nullable[slot] = nullable;
         let Some(collection) = ["ARRAY", "MULTISET"].into_iter().find(|keyword| words(parser, keyword)) else {
-            return Ok(DeclaredType { of, length, nullable });
+            return Ok(DeclaredType { of, length, nullable, members_nullable: Vec::new() });
         };
+        nesting.nullable.insert(slot, true);
+        nesting.nullable.extend((collection == "MULTISET").then_some(true));
         (of, length) = (if collection == "ARRAY" { Type::array(of) } else { Type::map(of, Type::Int) }, None);
     }
     too_deep(at)
@@ -149,6 +158,7 @@ fn members(parser: &mut Parser, keyword: &str, nesting: &mut Nesting) -> Result<
         }
         _ => row_fields(parser, nesting)?,
     };
+    nesting.nullable.extend((keyword == "MULTISET").then_some(true));
     nesting.depth -= 1;
     if in_parentheses {
         parser.expect_token(&Token::RParen)?;

@@ -12,11 +12,11 @@ use sqlparser::ast::{
 use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::{Location, Span, Token};
 
 use super::data_type::{self, DeclaredType};
-use super::{here, names, table_name, words};
-use crate::error::{Result, refuse};
+use super::{json, names, table_name, words};
+use crate::error::Result;
 use crate::limits::MAX_PARSER_STEPS;
 
 /// `TABLE t [PARTITION BY a, b]` in a window function becomes a call of this name on `t, a, b`.
@@ -86,12 +86,10 @@ impl Dialect for FlinkDialect {
             (Keyword::TRIM, Token::LParen) => trim(parser),
             (Keyword::INTERVAL, _) => interval(parser),
             (Keyword::TABLE, Token::Word(_)) => table_argument(parser),
-            (_, Token::LParen) if word.value.to_ascii_uppercase().starts_with("JSON_") => {
-                refuse(here(parser), format!("{} is not supported; declare the JSON fields as columns", word.value))
+            (_, Token::LParen) if json::FUNCTIONS.iter().any(|name| name.eq_ignore_ascii_case(&word.value)) => {
+                json::function(parser)
             }
-            (Keyword::ARRAY | Keyword::MAP, Token::LBracket) | (Keyword::ROW, Token::LParen) => {
-                refuse(here(parser), format!("{} values are not supported; use a column for each part", word.value))
-            }
+            (Keyword::ARRAY | Keyword::MAP, Token::LBracket) => collection(parser),
             _ => return None,
         };
         Some(parsed.map_err(ParserError::from))
@@ -101,12 +99,25 @@ impl Dialect for FlinkDialect {
 fn cast(parser: &mut Parser, kind: CastKind) -> Result<Expr> {
     let span = parser.next_token().span;
     parser.expect_token(&Token::LParen)?;
-    let expr = Box::new(parser.parse_expr()?);
+    let expr = parser.parse_expr()?;
     parser.expect_keyword_is(Keyword::AS)?;
     let target = data_type::parse(parser)?;
     parser.expect_token(&Token::RParen)?;
+    Ok(cast_to(expr, &target, kind, span))
+}
+
+pub(super) fn cast_to(expr: Expr, target: &DeclaredType, kind: CastKind, span: Span) -> Expr {
     let data_type = DataType::Custom(ObjectName::from(vec![Ident::with_span(span, target.to_string())]), Vec::new());
-    Ok(Expr::Cast { kind, expr, data_type, format: None })
+    Expr::Cast { kind, expr: Box::new(expr), data_type, format: None }
+}
+
+/// `ARRAY[...]` and `MAP[...]`, as calls.
+fn collection(parser: &mut Parser) -> Result<Expr> {
+    let keyword = super::name(parser)?;
+    parser.expect_token(&Token::LBracket)?;
+    let members = parser.parse_comma_separated(Parser::parse_expr)?;
+    parser.expect_token(&Token::RBracket)?;
+    Ok(call(keyword, members))
 }
 
 /// The type that a `CAST` names, and the position of the word `CAST`.
@@ -161,9 +172,13 @@ fn table_argument(parser: &mut Parser) -> Result<Expr> {
             arguments.push(super::name(parser)?);
         }
     }
-    let args = arguments.into_iter().map(|name| FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(name))));
-    Ok(Expr::Function(Function {
-        name: ObjectName::from(vec![Ident::with_span(span, TABLE_ARGUMENT)]),
+    Ok(call(Ident::with_span(span, TABLE_ARGUMENT), arguments.into_iter().map(Expr::Identifier).collect()))
+}
+
+pub(super) fn call(name: Ident, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)));
+    Expr::Function(Function {
+        name: ObjectName::from(vec![name]),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(FunctionArgumentList {
@@ -175,5 +190,5 @@ fn table_argument(parser: &mut Parser) -> Result<Expr> {
         filter: None,
         null_treatment: None,
         over: None,
-    }))
+    })
 }

@@ -24,6 +24,9 @@ pub(crate) fn position(mut expr: &Expr) -> Location {
             | Expr::InList { expr: first, .. }
             | Expr::Between { expr: first, .. }
             | Expr::Like { expr: first, .. }
+            | Expr::SimilarTo { expr: first, .. }
+            | Expr::IsJson { expr: first, .. }
+            | Expr::CompoundFieldAccess { root: first, .. }
             | Expr::Trim { expr: first, .. }
             | Expr::Substring { expr: first, .. }
             | Expr::Overlay { expr: first, .. }

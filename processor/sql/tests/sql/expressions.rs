@@ -36,6 +36,26 @@ const ROW: [(&str, SqlType, Option<&str>); 25] = [
     ("lt", SqlType::TimestampLtz(3), Some("2024-11-03 05:30:00.25Z")),
 ];
 
+/// The rest of Flink's row. Each is NULL where the stored columns are.
+const COMPUTED: [(&str, &str); 12] = [
+    ("ai", "ARRAY[3, NULL, 1, 3]"),
+    ("sa", "ARRAY['b', 'a', NULL, 'b']"),
+    ("ea", "ARRAY_SLICE(ARRAY[1], 2)"),
+    ("na", "CAST(NULL AS ARRAY<INT>)"),
+    ("m", "MAP['a', 1, 'b', NULL]"),
+    ("nm", "CAST(NULL AS MAP<STRING, INT>)"),
+    ("r", "CAST(ROW(1, 'x', ROW(1.5, ARRAY[1, 2])) AS ROW<a INT, b STRING, c ROW<x DOUBLE, y ARRAY<INT>>>)"),
+    ("nr", "CAST(NULL AS ROW<a INT, b STRING>)"),
+    ("ar", "CAST(ARRAY[ROW('p', 1), NULL, ROW(NULL, 2)] AS ARRAY<ROW<k STRING, v INT>>)"),
+    (
+        "j",
+        r#"'{"z":1, "a":{"n":"Ann", "k":null, "t":true}, "l":[1,2.50,"x",[3],{"n":1e3}],
+             "o":[{"v":1},{"v":5},{"w":2}], "odd key":"q\"\u00e9\n", "big":12345678901, "e":[]}'"#,
+    ),
+    ("u", "'https://me:pw@example.com:8443/a/b%20c.html?x=1&ref=a+b&y=#top'"),
+    ("e", "''"),
+];
+
 /// The row, a row of NULLs, and the row again, so that kernels meet whole arrays and constants alike.
 fn rows() -> RecordBatch {
     let column = |(name, sql_type, text): (&'static str, SqlType, Option<&str>)| {
@@ -47,6 +67,10 @@ fn rows() -> RecordBatch {
 fn script(zone: &str, sink_type: &str, value: &str) -> String {
     let columns = ROW.map(|(name, sql_type, _)| format!("{name} {sql_type}")).join(", ");
     let columns = columns.replace(" c STRING, vc STRING", " c CHAR(5), vc VARCHAR(4)");
+    let words: Vec<_> = value.split(|character: char| !character.is_alphanumeric()).collect();
+    let used = COMPUTED.iter().filter(|(name, _)| words.contains(name));
+    let columns =
+        used.fold(columns, |columns, (name, value)| format!("{columns}, {name} AS CASE WHEN b THEN {value} END"));
     let tables = table("t", &columns) + &table("o", &format!("x {sink_type}"));
     format!("SET 'table.local-time-zone' = '{zone}'; {tables} INSERT INTO o SELECT {value} FROM t")
 }
@@ -73,23 +97,37 @@ fn answer(zone: &str, expression: &str, rows: &RecordBatch) -> String {
     format!("{ty} => {value}")
 }
 
-/// Flink's answer without the lengths of strings, which Skidway does not keep.
+/// Flink's answer without nullability and the lengths of strings, which Skidway does not keep.
 fn without_lengths(recorded: &str) -> String {
     let Some((ty, value)) = recorded.split_once(" => ") else { return recorded.into() };
-    let ty = match ty.split('(').next().unwrap() {
-        "CHAR" | "VARCHAR" => "STRING",
-        "BINARY" | "VARBINARY" => "BYTES",
-        "INTERVAL SECOND" => "INTERVAL DAY TO SECOND",
-        "INTERVAL MONTH" => "INTERVAL YEAR TO MONTH",
-        _ => ty,
-    };
-    format!("{ty} => {value}")
+    let mut ty = ty.replace(" NOT NULL", "");
+    for (keyword, plain) in [
+        ("VARCHAR(", "STRING"),
+        ("CHAR(", "STRING"),
+        ("VARBINARY(", "BYTES"),
+        ("BINARY(", "BYTES"),
+        ("INTERVAL SECOND(", "INTERVAL DAY TO SECOND"),
+    ] {
+        while let Some((before, after)) = ty.split_once(keyword) {
+            ty = format!("{before}{plain}{}", after.split_once(')').unwrap().1);
+        }
+    }
+    format!("{} => {value}", ty.replace("INTERVAL MONTH", "INTERVAL YEAR TO MONTH"))
 }
 
 #[test]
 fn expressions_have_the_types_and_values_that_flink_gave() {
+    check(include_str!("flink-expressions.txt"));
+}
+
+#[test]
+fn nested_values_and_functions_have_the_types_and_values_that_flink_gave() {
+    check(include_str!("flink-functions.txt"));
+}
+
+fn check(recording: &str) {
     let (rows, mut zone, mut wrong, mut checked) = (rows(), "UTC", Vec::new(), 0);
-    for line in include_str!("flink-expressions.txt").lines().filter(|line| !line.starts_with('#')) {
+    for line in recording.lines().filter(|line| !line.starts_with('#')) {
         if let Some(name) = line.strip_prefix("@zone ") {
             zone = name;
             continue;

@@ -141,3 +141,42 @@ fn insert_cuts_a_string_only_if_it_is_declared_longer_than_its_column() {
         assert_eq!(texts(&run(&plan, &input).unwrap()), [expected], "{from} into {to}");
     }
 }
+
+#[test]
+fn a_row_has_the_same_nested_value_in_any_batch() {
+    let rows = numbers();
+    for expression in [
+        "ARRAY_SORT(ARRAY_CONCAT(list, ARRAY[a, 1]), b > 1)",
+        "ARRAY_EXCEPT(ARRAY[1, 2, 3, 7], list)",
+        "ARRAY_APPEND(ARRAY[0], list[b])",
+        "ARRAY_CONTAINS(ARRAY[7, NULL], a)",
+        "ARRAY_POSITION(list, b) + ARRAY_MAX(list)",
+        "ARRAY_JOIN(SPLIT(word, '.'), word, '?')",
+        "MAP_UNION(MAP[1, 'x'], MAP[b, word, z, 'y'])",
+        "MAP_FROM_ARRAYS(list, ARRAY_REVERSE(list))[b]",
+        "STR_TO_MAP(word, 'b', 'e')",
+        "TRY_CAST(ROW(word, ARRAY[word, '1']) AS ROW<n DOUBLE, ns ARRAY<INT>>)",
+        "CASE WHEN b = 2 THEN CAST(ARRAY[ROW(word)] AS ARRAY<ROW<n INT>>) END",
+        "CASE WHEN CARDINALITY(list) = 1 THEN ELEMENT(list) END",
+        "MAP[b, list] = MAP[2, ARRAY[7, 2]]",
+        "JSON_OBJECT('list' VALUE list, 'map' VALUE MAP[word, price], 'x' VALUE x)",
+        "JSON_VALUE('[10, 11, 12]', '$[' || CAST(b AS STRING) || ']' DEFAULT word ON ERROR)",
+        "REGEXP_EXTRACT_ALL('42 abc 4x7', word, 0)",
+    ] {
+        let query =
+            format!("SELECT {expression} AS v FROM (SELECT *, ARRAY_SLICE(ARRAY[a, b, z], 1, b) AS list FROM t)");
+        let alone: Vec<_> = (0..rows.num_rows()).map(|row| query_over(&rows.slice(row, 1), &query)).collect();
+        assert!(alone.iter().any(|value| *value != alone[0]), "{expression}: {alone:?}");
+        assert_eq!(query_over(&rows, &query), alone.join(" "), "{expression}");
+        assert_eq!(query_over(&rows.slice(2, 4), &query), alone[2..6].join(" "), "{expression}");
+    }
+}
+
+#[test]
+fn a_random_value_differs_by_row_and_is_the_same_at_each_use() {
+    let mut ids: Vec<_> = values("UUID()").split(' ').map(str::to_owned).collect();
+    ids.sort();
+    ids.dedup();
+    assert_eq!(ids.len(), 7);
+    assert_eq!(query("SELECT id = id AS v FROM (SELECT UUID() AS id FROM t)"), ["TRUE"; 7].join(" "));
+}
