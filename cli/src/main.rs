@@ -14,6 +14,7 @@ mod output;
 mod position;
 mod serve;
 mod settings;
+mod sql;
 mod topic;
 mod txn;
 mod units;
@@ -42,6 +43,8 @@ enum Command {
     Group(group::Args),
     /// Submit, inspect, stop, resume and delete jobs
     Job(job::Args),
+    /// Type Flink SQL, and watch the rows of queries
+    Sql(sql::Args),
     /// Check, configure and rearrange the cluster
     Cluster(cluster::Args),
     /// Inspect and abort transactions
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Topic(args) => topic::run(args),
         Command::Group(args) => group::run(args),
         Command::Job(args) => job::run(args),
+        Command::Sql(args) => sql::run(args),
         Command::Cluster(args) => cluster::run(args),
         Command::Txn(args) => txn::run(args),
         Command::Log(args) => log::run(args),

@@ -2,13 +2,14 @@
 //!
 //! A request that may have arrived is repeated only if that is harmless.
 
+use std::io::Read;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use skidway_node::{JobView, Submission, Submitted};
+use skidway_node::{JobView, QueryRequest, Submission, Submitted};
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body};
 
@@ -58,6 +59,16 @@ impl Api {
         // Waits for a node that is ready, since the submission itself is sent only once.
         self.list()?;
         self.once(|agent, url| agent.post(url).send_json(submission))
+    }
+
+    /// The lines of the answer, which go on for as long as the query does.
+    pub fn query(&mut self, request: &QueryRequest) -> Result<impl Read + Send + use<>> {
+        self.list()?;
+        let response = self.exchange(|agent, url| {
+            let post = agent.post(format!("{}queries", url.trim_end_matches("jobs"))).config();
+            post.timeout_global(None).timeout_connect(Some(QUESTION_TIMEOUT)).build().send_json(request)
+        })?;
+        Ok(response.into_body().into_reader())
     }
 
     /// `verb` is `stop` or `resume`, with any query.
@@ -118,6 +129,15 @@ impl Api {
         &mut self,
         send: impl Fn(&Agent, &str) -> Result<Response<Body>, ureq::Error>,
     ) -> Result<T> {
+        let mut body = self.exchange(send)?.into_body();
+        body.with_config().limit(MAX_ANSWER_BYTES).read_json().context("cannot read the node's answer")
+    }
+
+    /// A response that is not a refusal.
+    fn exchange(
+        &mut self,
+        send: impl Fn(&Agent, &str) -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<Response<Body>> {
         let url = match &self.jobs_url {
             Some(url) => url,
             None => {
@@ -128,12 +148,12 @@ impl Api {
             }
         };
         let mut response = send(&self.agent, url).with_context(|| format!("cannot reach {url}"))?;
-        let (status, body) = (response.status(), response.body_mut().with_config().limit(MAX_ANSWER_BYTES));
-        let unreadable = || format!("cannot read the answer ({status}) of {url}");
+        let status = response.status();
         if status.is_success() {
-            return body.read_json().with_context(unreadable);
+            return Ok(response);
         }
-        Err(anyhow!(Refused { status, ..body.read_json().with_context(unreadable)? }))
+        let unreadable = || format!("cannot read the answer ({status}) of {url}");
+        Err(anyhow!(Refused { status, ..response.body_mut().read_json().with_context(unreadable)? }))
     }
 }
 

@@ -6,6 +6,7 @@ mod log;
 mod nodes;
 mod records;
 mod serve;
+mod sql;
 mod topic;
 mod txn;
 mod wire;

@@ -19,8 +19,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// Each partition that an epoch writes costs it several flushes.
 const MAX_CHANGELOG_PARTITIONS: u16 = 8;
 pub(super) const MAX_CHANGELOG_BATCH_BYTES: usize = 32 << 20;
-/// Small, because the active segment is never compacted and every restore reads all of it.
+/// Segments are small and short, because the active one is never compacted and every restore reads all of it.
 const CHANGELOG_SEGMENT_BYTES: usize = 32 << 20;
+const CHANGELOG_SEGMENT_MS: i64 = 30_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shutdown {
@@ -208,6 +209,8 @@ impl Placement {
             ("unclean.leader.election.enable", "false".to_owned()),
             ("max.message.bytes", MAX_CHANGELOG_BATCH_BYTES.to_string()),
             ("segment.bytes", CHANGELOG_SEGMENT_BYTES.to_string()),
+            ("segment.ms", CHANGELOG_SEGMENT_MS.to_string()),
+            ("delete.retention.ms", Changelog::TOMBSTONE_RETENTION_MS.to_string()),
         ];
         let partitions = i32::from(record.parallelism.min(MAX_CHANGELOG_PARTITIONS));
         let configs = configs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
