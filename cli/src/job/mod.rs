@@ -25,6 +25,11 @@ pub struct Args {
 enum Verb {
     /// Check a Flink SQL file and run it on the cluster
     Submit(SubmitArgs),
+    /// Check a Flink SQL file and print its logical and physical graphs; needs no cluster
+    Explain {
+        #[arg(value_name = "FILE.sql")]
+        file: PathBuf,
+    },
     /// List jobs
     List,
     /// Show a job's state and counters
@@ -65,6 +70,11 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
         Verb::Submit(args) => {
             let submission = read(&args)?;
             submit(&mut connect()?, &submission, &args, format)
+        }
+        Verb::Explain { file } => {
+            let sql = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            let graphs = skidway_sql::explain(&sql).with_context(|| format!("cannot compile {}", file.display()))?;
+            format.print(&serde_json::json!({ "graphs": graphs }), |_| graphs.trim_end().to_owned())
         }
         Verb::List => format.print(&connect()?.list()?, |jobs| show::list(jobs)),
         Verb::Describe { name } => format.print(&connect()?.describe(&name)?, show::describe),

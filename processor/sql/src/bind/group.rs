@@ -1,4 +1,4 @@
-//! `GROUP BY` and aggregate calls.
+//! `GROUP BY`.
 //!
 //! While a `SELECT` is bound, a window's bounds and the aggregates stand as extra columns after the
 //! input's. [`Grouping::apply`] then builds the aggregate and moves the expressions on top of it.
@@ -6,127 +6,125 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use skidway_plan::{AggregateCall, AggregateFunction, Window};
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident};
+use jiff::tz::TimeZone;
+use skidway_plan::{AggregateCall, AggregateFunction, Time, Window};
+use sqlparser::ast;
 use sqlparser::tokenizer::Location;
 
-use super::call::{CallSyntax, arguments_of, positional};
+use super::Planner;
+use super::aggregate::Call;
+use super::call::arguments_of;
 use super::scalar::Binder;
-use super::window::group_window;
+use super::window::GROUP_WINDOWS;
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
-use crate::relation::{Aggregate, Calc, Field, Node, Relation, Role, WINDOW_COLUMNS, window_fields};
+use crate::relation::{
+    Aggregate, Calc, Field, Node, Relation, Role, WINDOW_COLUMNS, Windowed, Windowing, describe, window_fields,
+};
 use crate::types::Type;
-
-pub(super) const AGGREGATES: [(&str, AggregateFunction); 5] = [
-    ("COUNT", AggregateFunction::Count),
-    ("SUM", AggregateFunction::Sum),
-    ("MIN", AggregateFunction::Min),
-    ("MAX", AggregateFunction::Max),
-    ("AVG", AggregateFunction::Avg),
-];
-
-/// In the order of [`WINDOW_COLUMNS`].
-pub(super) const WINDOW_BOUNDS: [&str; 3] = ["TUMBLE_START", "TUMBLE_END", "TUMBLE_ROWTIME"];
 
 pub(super) struct Grouping {
     keys: Vec<Expr>,
-    /// `GROUP BY TUMBLE(...)`, with the position of its time column.
-    window: Option<(Window, usize)>,
+    /// `GROUP BY TUMBLE(...)` and its kin.
+    pub windowing: Option<Windowing>,
     calls: Vec<Call>,
 }
 
-#[derive(PartialEq)]
-struct Call {
-    function: AggregateFunction,
-    argument: Option<Expr>,
-    filter: Option<Expr>,
-    ty: Type,
-}
-
-/// The aggregate's input: the keys, then each call's argument and filter, and last the time if there is a window.
+/// The aggregate's input: the keys, then each call's argument and filter, and last any event time.
 struct Input {
     rows: Calc,
-    window: Option<Window>,
-    /// For each key that is a window's column, which one.
+    windowing: Option<Windowing>,
+    /// For each key that the aggregate's own window gives, which of its columns that is.
     bounds: Vec<Option<usize>>,
+    /// The rows already have windows, whose bounds are ordinary keys here.
+    regroups: bool,
 }
 
 impl Grouping {
     pub(super) fn by(keys: &[ast::Expr], binder: &mut Binder) -> Result<Self> {
         let mut grouping = Self::of_keys(Vec::new());
         for key in keys {
-            match key {
-                ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("TUMBLE") => {
+            let called = if let ast::Expr::Function(call) = key { call.name.to_string() } else { String::new() };
+            match (key, GROUP_WINDOWS.iter().find(|known| known.eq_ignore_ascii_case(&called))) {
+                (ast::Expr::Function(call), Some(function)) => {
                     let (name, arguments) = arguments_of(call)?;
-                    if grouping.window.replace(group_window(binder, name, arguments)?).is_some() {
+                    if grouping.windowing.replace(binder.group_window(function, name, arguments)?).is_some() {
                         return refuse(name.span.start, "GROUP BY takes one window");
                     }
                 }
-                ast::Expr::Tuple(keys) => grouping.keys.extend(binder.bind_all(keys)?),
-                _ => grouping.keys.push(binder.bind(key)?),
+                (ast::Expr::Tuple(keys), _) => grouping.add_keys(binder.bind_all(keys)?),
+                _ => grouping.add_keys([binder.bind(key)?]),
             }
         }
         Ok(grouping)
     }
 
     pub(super) fn of_keys(keys: Vec<Expr>) -> Self {
-        Self { keys, window: None, calls: Vec::new() }
+        Self { keys, windowing: None, calls: Vec::new() }
+    }
+
+    pub(super) fn add_keys(&mut self, keys: impl IntoIterator<Item = Expr>) {
+        for key in keys {
+            if !self.keys.contains(&key) {
+                self.keys.push(key);
+            }
+        }
+    }
+
+    /// Adds a call over an input of this `width`, and gives the column that stands for it.
+    pub(super) fn add_call(&mut self, call: Call, width: usize) -> Expr {
+        let ty = call.ty.clone();
+        let number = self.calls.iter().position(|earlier| *earlier == call).unwrap_or_else(|| {
+            self.calls.push(call);
+            self.calls.len() - 1
+        });
+        Expr::column(width + WINDOW_COLUMNS.len() + number, ty)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.keys.is_empty() && self.window.is_none() && self.calls.is_empty()
+        self.keys.is_empty() && self.windowing.is_none() && self.calls.is_empty()
     }
 
-    /// Aggregates the rows of `output`'s input that pass `filter`, and gives `output` over the result.
+    /// If there is no `GROUP BY`: what `value` is when no rows are aggregated, or a bare NULL if that is all it can be.
+    pub(super) fn of_no_rows(&self, value: &Expr, having: Option<&Expr>, width: usize) -> Option<Expr> {
+        if !self.keys.is_empty() || self.windowing.is_some() {
+            return None;
+        }
+        let empty = value.rewrite(&mut |part| {
+            let call = self.calls.get(part.as_column()?.checked_sub(width + WINDOW_COLUMNS.len())?)?;
+            Some(if call.function == AggregateFunction::Count {
+                Expr::long(Type::BigInt, 0)
+            } else {
+                Expr::null(call.ty.clone())
+            })
+        });
+        let is_null = having.is_some() || !empty.reads().is_empty() || empty == Expr::null(empty.ty.clone());
+        Some(if is_null { Expr::null(Type::Null) } else { empty })
+    }
+
+    /// Aggregates `output`'s input, and gives `output` over the result.
     pub(super) fn apply(
         self,
-        filter: Option<Expr>,
+        planner: &Planner,
         output: Calc,
         references: &[(usize, Location)],
-        owner: &str,
         at: Location,
     ) -> Result<Calc> {
-        let Input { rows, window, bounds } = self.input(&output.input, filter, at)?;
-        let names: Vec<_> = rows.projection.iter().map(|value| describe(value, &rows.input.fields)).collect();
-        let rows = rows.named(names);
-
-        // The state's layout follows what the columns are, and not their order in the query.
-        let mut keys: Vec<_> = (0..self.keys.len()).filter(|&key| bounds[key].is_none()).collect();
-        keys.sort_by_key(|&key| &rows.fields[key].name);
-        let mut calls = self.describe_calls(&rows.fields);
-        calls.sort_by(|(_, _, first), (_, _, second)| first.name.cmp(&second.name));
-
-        let mut fields: Vec<_> = keys.iter().map(|&key| rows.fields[key].plain()).collect();
-        let window = window.map(|window| (window, rows.fields.len() - 1));
-        fields.extend(window.iter().flat_map(|(_, time)| window_fields(&rows.fields[*time].ty)));
-        let first_call = fields.len();
-        fields.extend(calls.iter().map(|(_, _, field)| field.clone()));
-
+        let input = self.input(&output.input, at)?;
+        let (aggregate, keys, calls) = self.aggregate(planner, input, at)?;
         let width = output.input.fields.len();
-        let moved = |part: &Expr| {
-            let index = match (self.keys.iter().position(|key| key == part), part.as_column()) {
-                (Some(key), _) => {
-                    bounds[key].map(|bound| keys.len() + bound).or_else(|| keys.iter().position(|&kept| kept == key))
-                }
-                (None, Some(column)) => match column.checked_sub(width)? {
-                    bound if bound < WINDOW_COLUMNS.len() => Some(keys.len() + bound),
-                    extra => calls
-                        .iter()
-                        .position(|(call, ..)| call + WINDOW_COLUMNS.len() == extra)
-                        .map(|call| first_call + call),
-                },
-                (None, None) => None,
-            };
-            index.map(|index| Expr::column(index, fields[index].ty.clone()))
-        };
+        let first_bound = if let Node::Aggregate(aggregate) = &aggregate.node { aggregate.keys.len() } else { 0 };
         let mut ungrouped = None;
         let mut lift = |value: &Expr| {
             value.rewrite(&mut |part| {
-                moved(part).or_else(|| {
-                    ungrouped = ungrouped.or(part.as_column());
-                    None
-                })
+                let column = match (self.keys.iter().position(|key| key == part), part.as_column()) {
+                    (Some(key), _) => keys[key],
+                    (None, Some(column)) if column < width => *ungrouped.get_or_insert(column),
+                    (None, Some(column)) if column < width + WINDOW_COLUMNS.len() => first_bound + column - width,
+                    (None, Some(column)) => calls[column - width - WINDOW_COLUMNS.len()],
+                    (None, None) => return None,
+                };
+                Some(Expr::column(column, part.ty.clone()))
             })
         };
         let (filter, projection) =
@@ -139,134 +137,158 @@ impl Grouping {
                 format!("'{name}' is not grouped; add it to GROUP BY, or aggregate it as in MAX({name})"),
             );
         }
-        let calls = calls.into_iter().map(|(_, call, _)| call).collect();
-        let mut aggregate =
-            Relation::new(Node::Aggregate(Aggregate { input: rows, window, keys, calls, owner: owner.into() }), fields);
-        aggregate.updated_by = aggregate.updated_by.or(window.is_none().then_some(at));
         Ok(Calc { input: Rc::new(aggregate), filter, projection })
     }
 
-    fn input(&self, input: &Rc<Relation>, filter: Option<Expr>, at: Location) -> Result<Input> {
-        let operands = self.calls.iter().flat_map(|call| call.argument.iter().chain(&call.filter));
-        let mut projection: Vec<_> = self.keys.iter().chain(operands).cloned().collect();
-        projection.extend(self.window.map(|(_, time)| Expr::column(time, input.fields[time].ty.clone())));
-        let mut rows = Calc { input: input.clone(), filter, projection }.merged();
+    /// The aggregate, and the columns of it at which the keys and the calls are.
+    fn aggregate(&self, planner: &Planner, input: Input, at: Location) -> Result<(Relation, Vec<usize>, Vec<usize>)> {
+        let Input { rows, windowing, bounds, regroups } = input;
+        let names: Vec<_> = rows.projection.iter().map(|value| describe(value, &rows.input.fields)).collect();
+        let rows = rows.named(names);
+        let is_late_open = windowing.as_ref().is_some_and(|windowing| windowing.time != Time::Processing && !regroups);
+        let allowed_lateness_ms = if is_late_open { planner.allowed_lateness_ms } else { 0 };
+        self.check(&rows, windowing.as_ref(), allowed_lateness_ms, at)?;
 
-        let groups_by = |role| self.keys.iter().filter_map(Expr::as_column).any(|key| input.fields[key].role == role);
-        if self.window.is_some() || !groups_by(Role::WindowStart) || !groups_by(Role::WindowEnd) {
-            return Ok(Input {
-                rows,
-                window: self.window.map(|(window, _)| window),
-                bounds: vec![None; self.keys.len()],
-            });
-        }
-        // The aggregate assigns the windows itself: from the original time, or from the time of each
-        // window that an aggregate before it closed.
-        let windowed = rows.input.clone();
-        let (window, time, first_bound) = match &windowed.node {
-            Node::Window { input, window, time } => (*window, *time, input.fields.len()),
-            Node::Aggregate(Aggregate { window: Some((window, _)), keys, .. }) => (*window, keys.len() + 2, keys.len()),
-            _ => {
-                let advice = "put a TUMBLE over their window_time";
-                return refuse(at, format!("these window_start and window_end do not come from one TUMBLE; {advice}"));
-            }
+        // The state's layout follows what the columns are, and not their order in the query.
+        let mut keys: Vec<usize> = (0..self.keys.len()).filter(|&key| bounds[key].is_none()).collect();
+        keys.sort_by_key(|&key| &rows.fields[key].name);
+        let mut calls = self.plan_calls(&rows.fields);
+        calls.sort_by(|(.., first), (.., second)| first.name.cmp(&second.name));
+
+        let is_bound = |field: &Field| regroups && matches!(field.role, Role::WindowStart | Role::WindowEnd);
+        let key_field = |&key: &usize| {
+            if is_bound(&rows.fields[key]) { rows.fields[key].clone() } else { rows.fields[key].plain() }
         };
-        let time = Expr::column(time, windowed.fields[time].ty.clone());
-        let bound_of =
-            |key: &Expr| key.as_column()?.checked_sub(first_bound).filter(|&bound| bound < WINDOW_COLUMNS.len());
-        let bounds: Vec<_> = rows.projection[..self.keys.len()].iter().map(bound_of).collect();
+        let mut fields: Vec<_> = keys.iter().map(key_field).collect();
+        let own_bounds = windowing.iter().flat_map(|windowing| window_fields(windowing.time, &rows.fields));
+        fields.extend(
+            own_bounds.map(|field| if is_bound(&field) || allowed_lateness_ms > 0 { field.plain() } else { field }),
+        );
+        let first_call = fields.len();
+        fields.extend(calls.iter().map(|(.., field)| field.clone()));
+
+        let place_of_key = |key: usize| {
+            bounds[key].map_or_else(|| keys.iter().take_while(|&&kept| kept != key).count(), |bound| keys.len() + bound)
+        };
+        let key_columns: Vec<_> = (0..self.keys.len()).map(place_of_key).collect();
+        let call_columns = (0..calls.len())
+            .map(|call| first_call + calls.iter().take_while(|(number, ..)| *number != call).count())
+            .collect();
+        let unique_keys = vec![(0..keys.len() + if windowing.is_some() { 2 } else { 0 }).collect()];
+        let updated_by = rows.updated_by.or((windowing.is_none() || allowed_lateness_ms > 0).then_some(at));
+        let calls = calls.into_iter().map(|(_, call, _)| call).collect();
+        let node = Aggregate { input: rows, windowing, allowed_lateness_ms, keys, calls, owner: planner.owner.into() };
+        Ok((
+            Relation { unique_keys, updated_by, ..Relation::new(Node::Aggregate(node), fields) },
+            key_columns,
+            call_columns,
+        ))
+    }
+
+    fn check(
+        &self,
+        rows: &Relation,
+        windowing: Option<&Windowing>,
+        allowed_lateness_ms: i64,
+        at: Location,
+    ) -> Result<()> {
+        match windowing.map(|windowing| windowing.window) {
+            Some(_) if rows.is_updating() => refuse(
+                at,
+                "a window cannot aggregate rows that are later updated; group by FLOOR(time TO unit) instead",
+            ),
+            Some(Window::Session { .. }) if allowed_lateness_ms > 0 => {
+                refuse(at, "sessions do not support 'skidway.allowed-lateness'; delay the WATERMARK instead")
+            }
+            _ if rows.is_updating() && self.calls.iter().any(|call| !call.function.can_retract()) => refuse(
+                at,
+                "FIRST_VALUE and LAST_VALUE cannot read rows that are later updated; filter on ROW_NUMBER() instead",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn input(&self, input: &Rc<Relation>, at: Location) -> Result<Input> {
+        let operands = self.calls.iter().flat_map(|call| call.argument.iter().chain(&call.filter));
+        let projection = self.keys.iter().chain(operands).cloned().collect();
+        let mut rows = Calc { input: input.clone(), filter: None, projection };
+        let mut bounds = vec![None; self.keys.len()];
+        if let Some(windowing) = self.windowing.clone() {
+            let windowing = Some(add_time(&mut rows, windowing));
+            return Ok(Input { rows: rows.merged(), windowing, bounds, regroups: false });
+        }
+        let key_columns = self.keys.iter().filter_map(Expr::as_column);
+        if input.has_window_bounds(key_columns.clone()) {
+            let merged = rows.clone().merged();
+            if let Node::Window(windowed) = &merged.input.clone().node
+                && let Some(input) = self.assigning(merged, windowed, at)?
+            {
+                return Ok(input);
+            }
+            // Rows that have windows are complete when the watermark passes their window_time.
+            if let Some((with_time, time)) = input.with_window_time() {
+                bounds
+                    .iter_mut()
+                    .zip(&self.keys)
+                    .filter(|(_, key)| key.as_column() == Some(time))
+                    .for_each(|(bound, _)| *bound = Some(2));
+                rows.input = with_time;
+                let instant = Window::Tumble { size_ms: 1, offset_ms: 0 };
+                let windowing =
+                    add_time(&mut rows, Windowing { window: instant, time: Time::Event(time), zone: TimeZone::UTC });
+                return Ok(Input { rows: rows.merged(), windowing: Some(windowing), bounds, regroups: true });
+            }
+        }
+        Ok(Input { rows: rows.merged(), windowing: None, bounds, regroups: false })
+    }
+
+    /// The input with which the aggregate assigns a window function's windows itself, if nothing else reads them.
+    fn assigning(&self, mut rows: Calc, windowed: &Windowed, at: Location) -> Result<Option<Input>> {
+        let first_bound = windowed.input.fields.len();
+        let bounds: Vec<_> =
+            rows.projection[..self.keys.len()].iter().map(|key| key.as_column()?.checked_sub(first_bound)).collect();
+        if let Window::Session { .. } = windowed.windowing.window {
+            let keys = rows.projection.iter().zip(&bounds).filter(|(_, bound)| bound.is_none());
+            let keys: Option<BTreeSet<_>> = keys.map(|(key, _)| key.as_column()).collect();
+            let filters_whole_keys =
+                rows.filter.as_ref().is_none_or(|filter| filter.reads().is_subset(&windowed.partition));
+            if keys.as_ref() != Some(&windowed.partition) || !filters_whole_keys {
+                return refuse(
+                    at,
+                    "group a SESSION by its PARTITION BY columns, window_start and window_end, and filter its rows in a view before it",
+                );
+            }
+        }
         for (key, _) in rows.projection.iter_mut().zip(&bounds).filter(|(_, bound)| bound.is_some()) {
-            *key = time.clone();
+            *key = Expr::boolean(true);
         }
-        rows.projection.push(time);
-        if let Node::Window { input, .. } = &windowed.node
-            && rows.reads().range(first_bound..).next().is_none()
-        {
-            rows = Calc { input: input.clone(), ..rows }.merged();
+        if rows.reads().range(first_bound..).next().is_some() {
+            return Ok(None);
         }
-        Ok(Input { rows, window: Some(window), bounds })
+        rows.input = windowed.input.clone();
+        let windowing = Some(add_time(&mut rows, windowed.windowing.clone()));
+        Ok(Some(Input { rows: rows.merged(), windowing, bounds, regroups: false }))
     }
 
     /// Each call's number, its columns in the input, and its result.
-    fn describe_calls(&self, input: &[Field]) -> Vec<(usize, AggregateCall, Field)> {
+    fn plan_calls(&self, input: &[Field]) -> Vec<(usize, AggregateCall, Field)> {
         let mut columns = self.keys.len()..;
-        let described = self.calls.iter().enumerate().map(|(number, call)| {
+        let planned = self.calls.iter().enumerate().map(|(number, call)| {
             let argument = call.argument.as_ref().and_then(|_| columns.next());
             let filter = call.filter.as_ref().and_then(|_| columns.next());
-            let function =
-                AGGREGATES.iter().find(|(_, function)| *function == call.function).map_or("", |(name, _)| name);
-            let filtered = filter.map_or(String::new(), |filter| format!(" FILTER {}", input[filter].name));
-            let name = format!("{function}({}){filtered}", argument.map_or("*", |argument| &input[argument].name));
+            let planned = AggregateCall { function: call.function, argument, distinct: call.distinct, filter };
             let length =
                 argument.map(|argument| &input[argument]).filter(|of| of.ty == call.ty).and_then(|of| of.length);
-            let result = Field { length, ..Field::new(name, call.ty.clone()) };
-            (number, AggregateCall { function: call.function, argument, distinct: false, filter }, result)
+            let result = Field { length, ..Field::new(call.name(&planned, input), call.ty.clone()) };
+            (number, planned, result)
         });
-        described.collect()
+        planned.collect()
     }
 }
 
-/// A value's type and the columns that it comes from. Operator ids are made of these, so the text is fixed.
-fn describe(value: &Expr, input: &[Field]) -> String {
-    let mut columns = BTreeSet::new();
-    value.add_columns(&mut columns);
-    let names: BTreeSet<_> = columns.into_iter().map(|column| &*input[column].name).collect();
-    format!("{} {}", Vec::from_iter(names).join(" "), value.ty)
-}
-
-impl Binder<'_> {
-    pub(super) fn aggregate(&mut self, function: AggregateFunction, syntax: &CallSyntax) -> Result<Expr> {
-        let (name, at) = (syntax.name.value.to_ascii_uppercase(), syntax.name.span.start);
-        let mut inner = self.inner();
-        let Some(grouping) = &mut self.grouping else {
-            return refuse(
-                at,
-                format!("{name} is an aggregate, so it belongs in SELECT or HAVING, and not within another"),
-            );
-        };
-        if syntax.distinct && !matches!(function, AggregateFunction::Min | AggregateFunction::Max) {
-            return refuse(
-                at,
-                format!(
-                    "{name}(DISTINCT ...) is not supported; group by the value in one TUMBLE, and aggregate in a second"
-                ),
-            );
-        }
-        let argument = match syntax.arguments {
-            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if function == AggregateFunction::Count => None,
-            [_] => Some(inner.bind(positional(syntax.name, syntax.arguments)?[0])?),
-            _ => return refuse(at, format!("{name} takes one argument")),
-        };
-        let ty = match (function, argument.as_ref().map(|argument| &argument.ty)) {
-            (AggregateFunction::Min | AggregateFunction::Max, Some(ty)) => ty.clone(),
-            (_, ty) => match function.result_type(ty.map(Type::carrier).as_ref()) {
-                Some(result) if function == AggregateFunction::Count || ty.is_some_and(Type::is_numeric) => {
-                    result.into()
-                }
-                _ => {
-                    return refuse(
-                        at,
-                        format!("{name} takes a number, not {}; convert with CAST", ty.unwrap_or(&Type::Null)),
-                    );
-                }
-            },
-        };
-        let filter = syntax.filter.map(|filter| inner.condition(filter, "FILTER")).transpose()?;
-        let call = Call { function, argument, filter, ty: ty.clone() };
-        let number = grouping.calls.iter().position(|earlier| *earlier == call).unwrap_or_else(|| {
-            grouping.calls.push(call);
-            grouping.calls.len() - 1
-        });
-        Ok(Expr::column(self.scope.fields.len() + WINDOW_COLUMNS.len() + number, ty))
-    }
-
-    /// `TUMBLE_START` and its kin.
-    pub(super) fn window_bound(&mut self, bound: usize, (name, arguments): (&Ident, &[FunctionArg])) -> Result<Expr> {
-        let window = group_window(&mut self.inner(), name, arguments)?;
-        if self.grouping.as_ref().is_none_or(|grouping| grouping.window != Some(window)) {
-            return refuse(name.span.start, format!("{} needs GROUP BY TUMBLE with the same arguments", name.value));
-        }
-        let ty = window_fields(&self.scope.fields[window.1].ty)[bound].ty.clone();
-        Ok(Expr::column(self.scope.fields.len() + bound, ty))
-    }
+/// Passes a window's time column on as the last of `rows`, and gives the window over that.
+fn add_time(rows: &mut Calc, windowing: Windowing) -> Windowing {
+    let Time::Event(column) = windowing.time else { return windowing };
+    rows.projection.push(rows.input.column(column));
+    Windowing { time: Time::Event(rows.projection.len() - 1), ..windowing }
 }

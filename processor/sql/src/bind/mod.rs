@@ -3,12 +3,19 @@
 //! `sqlparser` reads many dialects' clauses. A node that is accepted has all its fields named here,
 //! so that no clause can be passed over in silence.
 
+mod access;
+mod aggregate;
 mod call;
 mod from;
 mod group;
+mod joins;
 mod literal;
+mod over;
 mod scalar;
+mod scope;
 mod select;
+mod set;
+mod subquery;
 mod table;
 mod window;
 
@@ -16,24 +23,26 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use jiff::tz::TimeZone;
-use sqlparser::ast::{Ident, Query, SetExpr, SetOperator, SetQuantifier, TableAlias, With};
+use sqlparser::ast::{Ident, Query, SetExpr, TableAlias, With};
 use sqlparser::tokenizer::Location;
 
 pub(crate) use table::define_table;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Settings};
 use crate::error::{Result, SqlError, refuse};
 use crate::function::Typed;
-use crate::function::cast::convert;
 use crate::limits::{Budget, MAX_RELATION_SIZE};
-use crate::relation::{Calc, Field, Node, Relation, Role};
+use crate::relation::{Calc, Node, Relation};
 use crate::syntax::query_position;
+use scalar::Binder;
+use scope::Scope;
 
 /// Plans the query of one view or `INSERT`.
 pub(crate) struct Planner<'a> {
     catalog: &'a Catalog,
     zone: &'a TimeZone,
     budget: &'a Budget,
+    allowed_lateness_ms: i64,
     /// The view or sink table.
     owner: &'a str,
     /// The `WITH` names in scope, innermost last.
@@ -41,40 +50,19 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(catalog: &'a Catalog, zone: &'a TimeZone, budget: &'a Budget, owner: &'a str) -> Self {
-        Self { catalog, zone, budget, owner, named_queries: Vec::new() }
+    pub(crate) fn new(catalog: &'a Catalog, settings: &'a Settings, budget: &'a Budget, owner: &'a str) -> Self {
+        let (zone, allowed_lateness_ms) = (&settings.zone, settings.allowed_lateness_ms);
+        Self { catalog, zone, budget, allowed_lateness_ms, owner, named_queries: Vec::new() }
     }
 
     pub(crate) fn query(&mut self, query: &Query) -> Result<Rc<Relation>> {
         let at = query_position(query);
-        let Query {
-            with,
-            body,
-            order_by,
-            limit_clause,
-            fetch,
-            locks,
-            for_clause,
-            settings,
-            format_clause,
-            pipe_operators,
-        } = query;
-        if order_by.is_some() || limit_clause.is_some() || fetch.is_some() {
-            return refuse(at, "this query has ORDER BY or LIMIT, which a stream does not support; remove it");
-        }
-        if !locks.is_empty()
-            || for_clause.is_some()
-            || settings.is_some()
-            || format_clause.is_some()
-            || !pipe_operators.is_empty()
-        {
-            return refuse(at, "this query ends with a clause that is not Flink SQL");
-        }
+        check_foreign_clauses(query)?;
         let outer = self.named_queries.len();
-        with.as_ref().map(|with| self.name_queries(with)).transpose()?;
-        let rows = self.body(body, at).map_err(|error| error.or_at(at))?;
+        query.with.as_ref().map(|with| self.name_queries(with)).transpose()?;
+        let rows = self.body(&query.body, at).map_err(|error| error.or_at(at))?;
         self.named_queries.truncate(outer);
-        check_size(rows, at)
+        check_size(self.first_rows(rows, query, at)?, at)
     }
 
     fn name_queries(&mut self, With { with_token, recursive, cte_tables }: &With) -> Result<()> {
@@ -91,9 +79,9 @@ impl<'a> Planner<'a> {
 
     fn body(&mut self, body: &SetExpr, at: Location) -> Result<Rc<Relation>> {
         let rows = match body {
-            SetExpr::Select(select) => self.select(select),
+            SetExpr::Select(select) => self.select(select, None).map(|selected| selected.rows),
             SetExpr::Query(query) => self.query(query),
-            SetExpr::SetOperation { .. } => self.union(body, at),
+            SetExpr::SetOperation { .. } => self.set_operations(body, at),
             SetExpr::Values(_) => refuse(at, "VALUES is not supported; write fixed rows with `skidway topic produce`"),
             _ => refuse(at, "expected a SELECT"),
         }?;
@@ -101,59 +89,28 @@ impl<'a> Planner<'a> {
         self.budget.spend(size, at).map(|()| rows)
     }
 
-    fn union(&mut self, mut body: &SetExpr, at: Location) -> Result<Rc<Relation>> {
-        let mut branches = Vec::new();
-        while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
-            if (op, set_quantifier) != (&SetOperator::Union, &SetQuantifier::All) {
-                let written = format!("{op} {set_quantifier}");
-                return refuse(at, format!("this query has {}, and only UNION ALL is supported", written.trim()));
-            }
-            branches.push(&**right);
-            body = left;
-        }
-        let first = self.body(body, at)?;
-        let mut fields = first.fields.clone();
-        let mut inputs = vec![first];
-        for branch in branches.into_iter().rev() {
-            let at = if let SetExpr::Select(select) = branch { select.select_token.0.span.start } else { at };
-            let rows = self.body(branch, at)?;
-            widen(&mut fields, &rows.fields, at)?;
-            inputs.push(rows);
-        }
-        let converted = inputs.into_iter().map(|input| {
-            let columns = input.columns().into_iter().zip(&fields);
-            let projection = placed(at, columns.map(|(value, field)| convert(value, &field.ty, self.zone)).collect())?;
-            Ok(Calc { input, filter: None, projection }.named(fields.iter().map(|field| field.name.clone())))
-        });
-        let node = Node::Union(converted.collect::<Result<_>>()?);
-        Ok(Rc::new(Relation::new(node, fields)))
+    fn binder<'b>(&'b self, scope: &'b Scope) -> Binder<'b> {
+        Binder::new(scope, self.zone, self.budget)
     }
 }
 
-/// Makes a union's fields wide enough for one more branch.
-fn widen(fields: &mut [Field], branch: &[Field], at: Location) -> Result<()> {
-    if fields.len() != branch.len() {
-        return refuse(
-            at,
-            format!("this branch of the UNION has {} columns, and the first has {}", branch.len(), fields.len()),
-        );
+/// Refuses the clauses that only other dialects have at the end of a query.
+fn check_foreign_clauses(query: &Query) -> Result<()> {
+    match query {
+        Query {
+            with: _,
+            body: _,
+            order_by: _,
+            limit_clause: _,
+            fetch: _,
+            locks,
+            for_clause: None,
+            settings: None,
+            format_clause: None,
+            pipe_operators,
+        } if locks.is_empty() && pipe_operators.is_empty() => Ok(()),
+        _ => refuse(query_position(query), "this query ends with a clause that is not Flink SQL"),
     }
-    for (field, other) in fields.iter_mut().zip(branch) {
-        let same = (field.ty == other.ty).then(|| field.ty.clone());
-        if field.role != other.role || same.is_none() {
-            field.role = Role::Plain;
-        }
-        let Some(ty) = same.or_else(|| field.ty.least_restrictive(&other.ty)) else {
-            let message = format!(
-                "'{}' is {} in this branch of the UNION, and {} before; convert with CAST",
-                field.name, other.ty, field.ty
-            );
-            return refuse(at, message);
-        };
-        field.ty = ty;
-        field.length = field.length.zip(other.length).map(|(first, second)| first.covering(second));
-    }
-    Ok(())
 }
 
 fn check_size(rows: Rc<Relation>, at: Location) -> Result<Rc<Relation>> {
