@@ -13,12 +13,12 @@ from harness.partitions import Partition
 Scenario = Callable[[str], dict[str, list[str]]]
 
 
-@pytest.fixture(scope="module")
-def classpath(kafka_classpath: str, tmp_path_factory: pytest.TempPathFactory) -> str:
-    classes = tmp_path_factory.mktemp("classes")
-    source = Path(__file__).parent / "java/JavaClient.java"
-    programs.run("javac", "-proc:none", "-cp", kafka_classpath, "-d", classes, source)
-    return f"{classes}:{kafka_classpath}"
+@pytest.fixture(scope="module", params=["kafka", "kafka-clients-3"], ids=["4.3", "3.9"])
+def classpath(request: pytest.FixtureRequest, kafka_classpath: str, tmp_path_factory: pytest.TempPathFactory) -> str:
+    jars, classes = programs.jars(request.param), tmp_path_factory.mktemp("classes")
+    sources = [Path(__file__).parent / f"java/{name}.java" for name in ("JavaClient", "Plugins")]
+    programs.run("javac", "-proc:none", "-cp", jars, "-d", classes, *sources)
+    return f"{classes}:{jars}"
 
 
 @pytest.fixture
@@ -70,3 +70,11 @@ def test_committed_and_aborted_transactions(scenario: Scenario, partition: Parti
     assert (sorted(printed["read_committed"]), sorted(printed["read_uncommitted"])) == (committed, sorted(values))
     copies = librdkafka.read_values(partition.address, f"{partition.topic}-copies")
     assert sorted(value.decode() for value in copies) == committed
+
+
+def test_a_custom_partitioner_and_interceptors(scenario: Scenario, node: Node, topic: str):
+    partitions.create_topic(node.address, topic, 3)
+    printed = scenario("plugins")
+    assert printed["read"] == [f"{value} intercepted" for value in numbered("value", 5)]
+    assert printed["acknowledged"] == printed["consumed"] == [f"2@{offset}" for offset in range(5)]
+    assert "2@5" in printed["committed"]

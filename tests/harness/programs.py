@@ -29,6 +29,12 @@ def private_skidway(folder: Path) -> Path:
     return Path(shutil.copy(built_skidway(), folder / "skidway"))
 
 
+def jars(pom: str) -> str:
+    """The class path of peers/lib/POM.pom.xml, whose jars are fetched once."""
+    fetch = ["bash", "-c", 'source "$0" && jars "$1"', KAFKA.parent / "lib/jars.sh", pom]
+    return f"{run(*fetch, seconds=570).stdout.strip()}/*"
+
+
 def run(
     *command: object,
     stdin: str = "",

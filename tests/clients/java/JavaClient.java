@@ -31,6 +31,7 @@ public final class JavaClient {
         switch (args[2]) {
             case "codecs" -> client.codecs();
             case "classic", "consumer" -> client.group(args[2]);
+            case "plugins" -> client.plugins();
             case "transactions" -> client.transactions();
             default -> throw new IllegalArgumentException("no scenario is named " + args[2]);
         }
@@ -62,6 +63,16 @@ public final class JavaClient {
                 consumer.subscribe(List.of(topic));
                 print(member, take(consumer, 200));
             }
+        }
+    }
+
+    private void plugins() throws Exception {
+        try (var producer = producer(Map.of("partitioner.class", "Plugins", "interceptor.classes", "Plugins"));
+                var consumer = consumer(Map.of("group.id", topic, "interceptor.classes", "Plugins"))) {
+            send(producer, topic, numbered("value", 5));
+            consumer.subscribe(List.of(topic));
+            print("read", take(consumer, 5));
+            consumer.commitSync();
         }
     }
 

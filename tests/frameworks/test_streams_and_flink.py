@@ -51,7 +51,7 @@ def test_kafka_streams(kafka_classpath: str, new_cluster: Callable[..., Cluster]
         kafka_classpath,
         "-d",
         tmp_path,
-        Path(__file__).parent / "java/CountingStreams.java",
+        programs.ROOT / "tests/clients/java/CountingStreams.java",
     )
     cluster = new_cluster().start()
     for topic in ("words", "counts"):
