@@ -5,11 +5,11 @@ use std::rc::Rc;
 use jiff::tz::TimeZone;
 use sqlparser::ast::{self, Ident};
 
-use super::from::Scope;
 use super::scalar::Binder;
+use super::scope::Scope;
 use super::{check_distinct, placed};
-use crate::catalog::{Metadata, StoredColumn, Table};
-use crate::error::{Result, refuse};
+use crate::catalog::{Catalog, Metadata, StoredColumn, Table};
+use crate::error::{Result, refuse, suggestion};
 use crate::expression::Expr;
 use crate::function::cast::convert;
 use crate::limits::{Budget, MAX_COLUMNS};
@@ -19,16 +19,30 @@ use crate::syntax::{ColumnDefinition, ColumnKind, TableDefinition, position};
 /// The table, and its rows as a query sees them, with the computed columns.
 pub(crate) fn define_table(
     name: Ident,
-    definition: TableDefinition,
+    mut definition: TableDefinition,
+    catalog: &Catalog,
     zone: &TimeZone,
     budget: &Budget,
 ) -> Result<(Rc<Table>, Rc<Relation>)> {
-    let TableDefinition { columns, watermark, primary_key, options } = definition;
+    if let Some(like) = definition.like.take() {
+        let Some(base) = &catalog.get(&like.table)?.table else {
+            return refuse(like.table.span.start, format!("'{}' is a view; LIKE needs a table", like.table.value));
+        };
+        let base = &base.definition;
+        budget.spend(
+            base.columns.len() + base.options.iter().map(|option| option.value.len() + 1).sum::<usize>(),
+            name.span.start,
+        )?;
+        definition = like.merge(base, definition)?;
+    }
+    let TableDefinition { columns, watermark, primary_key, options, .. } = definition.clone();
     if columns.len() > MAX_COLUMNS {
         return refuse(name.span.start, format!("a table has at most {MAX_COLUMNS} columns"));
     }
     check_distinct(columns.iter().map(|column| &column.name))?;
-    let stored: Vec<_> = columns.iter().filter_map(stored_column).collect();
+    let mut stored: Vec<_> = columns.iter().filter_map(stored_column).collect();
+    let (primary_key_at, key_names) = primary_key.unzip();
+    let primary_key = key_columns(&key_names.unwrap_or_default(), &mut stored)?;
     let declared = stored.iter().enumerate().map(|(index, column)| {
         placed(column.name.span.start, convert(Expr::column(index, column.stored_type()), &column.ty, zone))
     });
@@ -50,7 +64,7 @@ pub(crate) fn define_table(
     budget.spend(watermark.as_ref().map_or(0, |watermark| watermark.size), name.span.start)?;
 
     let scanned = stored.iter().map(|column| Field { ty: column.stored_type(), ..column.field() }).collect();
-    let table = Rc::new(Table { name, columns: stored, watermark, primary_key, options });
+    let table = Rc::new(Table { name, columns: stored, watermark, primary_key, primary_key_at, options, definition });
     let input = Rc::new(Relation::new(Node::Scan(table.clone()), scanned));
     Ok((table, Rc::new(Relation::new(Node::Calc(Calc { input, filter: None, projection }), fields))))
 }
@@ -68,8 +82,29 @@ fn stored_column(ColumnDefinition { name, kind }: &ColumnDefinition) -> Option<S
         ty: declared.of.clone(),
         length: declared.length,
         nullable: declared.nullable,
+        members_nullable: declared.members_nullable.clone(),
         metadata,
     })
+}
+
+/// The positions of a primary key's columns, which it makes `NOT NULL`.
+fn key_columns(names: &[Ident], stored: &mut [StoredColumn]) -> Result<Vec<usize>> {
+    check_distinct(names)?;
+    let mut positions = Vec::new();
+    for name in names {
+        let found = stored.iter().position(|column| column.name.value == name.value && column.metadata.is_none());
+        let Some(position) = found else {
+            let physical = stored.iter().filter(|column| column.metadata.is_none());
+            let advice = suggestion(&name.value, physical.map(|column| &*column.name.value));
+            return refuse(
+                name.span.start,
+                format!("the PRIMARY KEY names '{}', which is not a stored column{advice}", name.value),
+            );
+        };
+        stored[position].nullable = false;
+        positions.push(position);
+    }
+    Ok(positions)
 }
 
 /// Marks the event-time column, and gives the watermark over the table's fields.

@@ -3,9 +3,12 @@
 //! As in Flink, a table's options are checked when the job reads or writes it. Each is then honoured,
 //! or named in a notice because it cannot change a result, or refused.
 
-mod json;
+mod connector;
+mod datagen;
+mod format;
 mod kafka;
 mod options;
+mod pulsar;
 mod settings;
 mod sink;
 mod source;
@@ -19,36 +22,42 @@ use sqlparser::tokenizer::Location;
 
 pub(crate) use settings::Settings;
 pub(crate) use sink::sink;
-pub(crate) use source::source;
+pub(crate) use source::{source, watermark};
 
 use crate::error::{Result, refuse, suggestion};
 use crate::expression::Expr;
 use crate::relation::{Field, Relation};
-use crate::syntax::{Creation, Setting};
+use crate::syntax::{Creation, Setting, TableDefinition};
 use crate::types::{Length, Type};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Table {
     pub name: Ident,
     /// All but the computed ones, in the order of the scan's fields.
     pub columns: Vec<StoredColumn>,
     /// Over the scan's fields.
     pub watermark: Option<Expr>,
-    pub primary_key: Option<Location>,
+    /// Positions in `columns`; empty if there is none.
+    pub primary_key: Vec<usize>,
+    pub primary_key_at: Option<Location>,
     pub options: Vec<Setting>,
+    /// As written, for a table that is `LIKE` this one.
+    pub definition: TableDefinition,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StoredColumn {
     pub name: Ident,
     /// As declared.
     pub ty: Type,
     pub length: Option<Length>,
     pub nullable: bool,
+    /// The same for each type within a nested one, in the order of their declaration.
+    pub members_nullable: Vec<bool>,
     pub metadata: Option<Metadata>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Metadata {
     pub key: String,
     pub is_virtual: bool,
@@ -62,19 +71,8 @@ impl StoredColumn {
 
     /// The type that a record holds, from which a metadata column's declared type is a cast.
     pub(crate) fn stored_type(&self) -> Type {
-        let metadata = self.metadata.as_ref().and_then(|metadata| source::metadata(&metadata.key));
-        metadata.map_or_else(|| self.ty.clone(), |metadata| metadata.sql_type().into())
-    }
-
-    fn check_scalar(&self) -> Result<()> {
-        let Some(keyword) = Some(&self.ty).filter(|ty| ty.is_nested()) else { return Ok(()) };
-        let name = &self.name.value;
-        refuse(
-            self.name.span.start,
-            format!(
-                "{keyword} columns such as '{name}' cannot be read or written; leave it out, or read it as a STRING"
-            ),
-        )
+        let metadata = self.metadata.as_ref().and_then(|metadata| source::metadata_type(&metadata.key));
+        metadata.map_or_else(|| self.ty.clone(), Type::from)
     }
 }
 
@@ -105,6 +103,12 @@ impl Catalog {
             return refuse(name.span.start, format!("there is no '{}' to drop; write IF EXISTS", name.value));
         }
         Ok(())
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.entries.keys().map(|(name, _)| name.clone()).collect();
+        names.dedup();
+        names
     }
 
     pub(crate) fn get(&self, name: &Ident) -> Result<&Entry> {

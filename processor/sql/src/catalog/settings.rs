@@ -4,8 +4,10 @@ use jiff::tz::TimeZone;
 use skidway_plan::JobSettings;
 
 use super::Notices;
+use super::kafka::is_topic_name;
 use crate::error::{Result, refuse, suggestion};
 use crate::function::clock::time_zone;
+use crate::limits::MAX_DURATION_MS;
 use crate::syntax::Setting;
 
 /// Flink's upper bound on both parallelism and key groups.
@@ -26,7 +28,7 @@ const FIXED: [(&str, &str); 7] = [
 ];
 
 /// Each of these, and each name under it, tunes something that Skidway does not have or does by itself.
-const WITHOUT_EFFECT: [&str; 28] = [
+const WITHOUT_EFFECT: [&str; 27] = [
     "execution.attached",
     "execution.buffer-timeout",
     "execution.checkpointing",
@@ -51,8 +53,6 @@ const WITHOUT_EFFECT: [&str; 28] = [
     "table.exec.resource.default-parallelism",
     "table.exec.sink.keyed-shuffle",
     "table.exec.sink.upsert-materialize",
-    // Windows free their own state, and nothing else keeps any.
-    "table.exec.state.ttl",
     "table.generated-code",
     "table.optimizer",
     "taskmanager",
@@ -61,11 +61,12 @@ const WITHOUT_EFFECT: [&str; 28] = [
 pub(crate) struct Settings {
     pub job: JobSettings,
     pub zone: TimeZone,
+    pub allowed_lateness_ms: i64,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { job: JobSettings::default(), zone: TimeZone::UTC }
+        Self { job: JobSettings::default(), zone: TimeZone::UTC, allowed_lateness_ms: 0 }
     }
 }
 
@@ -82,7 +83,15 @@ impl Settings {
                 Some(zone) => self.zone = zone,
                 None => return setting.invalid("a zone such as 'UTC', 'Europe/Paris' or 'GMT+08:00'"),
             },
-            "table.exec.source.idle-timeout" => super::source::no_idle_timeout(setting)?,
+            "table.exec.state.ttl" => {
+                self.job.state_ttl_ms = Some(bounded_duration_ms(setting)?).filter(|&ttl| ttl > 0)
+            }
+            "skidway.allowed-lateness" => self.allowed_lateness_ms = bounded_duration_ms(setting)?,
+            "table.exec.source.idle-timeout" => self.job.idle_timeout_ms = Some(setting.duration_ms()?),
+            "skidway.dead-letter-topic" if is_topic_name(&setting.value) => {
+                self.job.dead_letter_topic = Some(setting.value.clone());
+            }
+            "skidway.dead-letter-topic" => return setting.invalid("a name of letters, digits, '.', '_' and '-'"),
             _ if is_under("execution.savepoint") || is_under("execution.state-recovery") => {
                 return setting
                     .unsupported("Flink's state cannot be imported; choose a start with 'scan.startup.mode'");
@@ -93,11 +102,25 @@ impl Settings {
                 Some((_, value)) => return setting.unsupported(&format!("only '{value}' is")),
                 None => {
                     let known = HONOURED.into_iter().chain(FIXED.map(|(name, _)| name)).chain(WITHOUT_EFFECT);
-                    let advice = suggestion(key, known.chain(["execution.checkpointing.interval"]));
+                    let advice = suggestion(
+                        key,
+                        known.chain([
+                            "table.exec.source.idle-timeout",
+                            "skidway.dead-letter-topic",
+                            "skidway.allowed-lateness",
+                            "table.exec.state.ttl",
+                            "execution.checkpointing.interval",
+                        ]),
+                    );
                     return refuse(setting.key_at, format!("the setting '{key}' is unknown or not supported{advice}"));
                 }
             },
         }
         Ok(())
     }
+}
+
+fn bounded_duration_ms(setting: &Setting) -> Result<i64> {
+    let duration = i64::try_from(setting.duration_ms()?).ok().filter(|&duration| duration <= MAX_DURATION_MS);
+    duration.map_or_else(|| setting.invalid("at most 10,000 years"), Ok)
 }

@@ -1,37 +1,98 @@
-//! A `kafka` table as a source.
+//! A table as a source.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skidway_plan::{Bound, Column, Format, SourceField, SourceMetadata, SourceSpec, Startup, WatermarkEmit};
+use skidway_plan::{
+    Alignment, Bound, Column, EnvelopeField, ExpressionRef, Feed, Format, JsonOptions, SourceField, SourceMetadata,
+    SourceSpec, SqlType, Startup, WatermarkEmit, WatermarkSpec,
+};
 
+use super::connector::{self, Connector};
 use super::kafka::{self, Records};
-use super::{Notices, Table};
+use super::{Notices, Table, datagen};
 use crate::error::{Result, refuse, suggestion};
 use crate::syntax::Setting;
 
 const DEFAULT_DISCOVERY_INTERVAL_MS: u64 = 5 * 60_000;
 
-const METADATA: [(&str, SourceMetadata); 6] = [
-    ("topic", SourceMetadata::Topic),
-    ("partition", SourceMetadata::Partition),
-    ("offset", SourceMetadata::Offset),
-    ("leader-epoch", SourceMetadata::LeaderEpoch),
-    ("timestamp", SourceMetadata::Timestamp),
-    ("timestamp-type", SourceMetadata::TimestampType),
+const METADATA: [(&str, SourceField); 14] = [
+    ("topic", SourceField::Metadata(SourceMetadata::Topic)),
+    ("partition", SourceField::Metadata(SourceMetadata::Partition)),
+    ("offset", SourceField::Metadata(SourceMetadata::Offset)),
+    ("leader-epoch", SourceField::Metadata(SourceMetadata::LeaderEpoch)),
+    ("timestamp", SourceField::Metadata(SourceMetadata::Timestamp)),
+    ("timestamp-type", SourceField::Metadata(SourceMetadata::TimestampType)),
+    ("headers", SourceField::Metadata(SourceMetadata::Headers)),
+    ("value.schema", SourceField::Envelope(EnvelopeField::Schema)),
+    ("value.ingestion-timestamp", SourceField::Envelope(EnvelopeField::IngestionTimestamp)),
+    ("value.source.timestamp", SourceField::Envelope(EnvelopeField::SourceTimestamp)),
+    ("value.source.database", SourceField::Envelope(EnvelopeField::SourceDatabase)),
+    ("value.source.schema", SourceField::Envelope(EnvelopeField::SourceSchema)),
+    ("value.source.table", SourceField::Envelope(EnvelopeField::SourceTable)),
+    ("value.source.properties", SourceField::Envelope(EnvelopeField::SourceProperties)),
 ];
+/// What the Pulsar connectors call a record's timestamp.
+pub(super) const PULSAR_TIMES: [&str; 4] = ["publishTime", "eventTime", "publish_time", "event_time"];
 
-pub(super) fn metadata(key: &str) -> Option<SourceMetadata> {
-    METADATA.iter().find(|(name, _)| *name == key).map(|(_, metadata)| *metadata)
+fn metadata(key: &str) -> Option<SourceField> {
+    METADATA.into_iter().find(|(name, _)| *name == key).map(|(_, field)| field)
 }
 
-/// The source that decodes the `needed` columns, to which it adds any whose absence must be noticed.
-/// The caller adds the watermark.
-pub(crate) fn source(
+pub(super) fn metadata_type(key: &str) -> Option<SqlType> {
+    match metadata(if PULSAR_TIMES.contains(&key) { "timestamp" } else { key })? {
+        SourceField::Metadata(metadata) => Some(metadata.sql_type()),
+        SourceField::Envelope(field) => Some(field.sql_type()),
+        SourceField::Key(_) | SourceField::Value(_) => None,
+    }
+}
+
+/// The source that decodes the `needed` columns, to which it adds an upsert table's key and any whose
+/// absence must be noticed. The caller adds the [`watermark`].
+pub(crate) fn source(table: &Table, needed: &mut BTreeSet<usize>, notices: &mut Notices) -> Result<SourceSpec> {
+    let (connector, table) = connector::resolve(table, notices)?;
+    match connector {
+        Connector::Kafka | Connector::UpsertKafka => topic_source(&table, connector, needed, notices),
+        Connector::Datagen => generated_source(&table, needed, notices),
+        Connector::Print | Connector::Blackhole => {
+            refuse(table.name.span.start, format!("table '{}' can be written, but not read", table.name.value))
+        }
+    }
+}
+
+fn column(table: &Table, index: usize) -> Column {
+    Column::new(&table.columns[index].name.value, table.columns[index].stored_type().carrier())
+}
+
+fn generated_source(table: &Table, needed: &BTreeSet<usize>, notices: &mut Notices) -> Result<SourceSpec> {
+    Ok(SourceSpec {
+        table: table.name.value.clone(),
+        feed: Feed::Generated(datagen::generator(table, needed, notices)?),
+        topics: Vec::new(),
+        upsert: false,
+        columns: needed.iter().map(|&index| column(table, index)).collect(),
+        fields: needed.iter().map(|&index| SourceField::Value(table.columns[index].name.value.clone())).collect(),
+        key_format: None,
+        value_format: Format::Json(JsonOptions::default()),
+        key_layout: Vec::new(),
+        value_layout: Vec::new(),
+        startup: Startup::Earliest,
+        bound: Bound::Unbounded,
+        group_id: None,
+        discovery_interval_ms: None,
+        watermark: None,
+    })
+}
+
+fn topic_source(
     table: &Table,
+    connector: Connector,
     needed: &mut BTreeSet<usize>,
     notices: &mut Notices,
-) -> Result<(SourceSpec, WatermarkEmit)> {
-    let records = kafka::records(table, notices)?;
+) -> Result<SourceSpec> {
+    let (records, upsert) = (kafka::records(table, connector, notices)?, connector == Connector::UpsertKafka);
+    if upsert {
+        needed.extend(&table.primary_key);
+    }
     let payloads =
         [(records.key_format.as_ref(), &records.key_fields), (Some(&records.value_format), &records.value_fields)];
     for (format, fields) in payloads {
@@ -39,8 +100,6 @@ pub(crate) fn source(
             needed.extend(fields.iter().map(|(_, column)| column));
         }
     }
-    let fields = needed.iter().map(|&index| field(table, &records, index)).collect::<Result<_>>()?;
-    let columns = needed.iter().map(|&index| &table.columns[index]);
     let bound = bound(table, notices)?;
     let interval = table.option("scan.topic-partition-discovery.interval").map(Setting::duration_ms).transpose()?;
     let interval_ms = interval.unwrap_or(DEFAULT_DISCOVERY_INTERVAL_MS);
@@ -49,39 +108,56 @@ pub(crate) fn source(
     {
         notices.remarks.insert("a job reads only committed records, whatever 'properties.isolation.level' says".into());
     }
-    let spec = SourceSpec {
+    let startup = match (startup(table, notices)?, table.option("scan.startup.mode")) {
+        (startup, _) if !upsert => startup,
+        (Startup::Earliest, _) | (_, None) => Startup::Earliest,
+        (_, Some(mode)) => return mode.unsupported("an upsert table is read from its start, to know every key"),
+    };
+    if table.watermark.is_none() {
+        let unheeded = table.options.iter().filter(|option| option.key.starts_with("scan.watermark."));
+        notices.without_effect.extend(unheeded.map(|option| option.key.clone()));
+    }
+    let layout = |fields: &[(String, usize)]| {
+        fields.iter().map(|(name, index)| Column { name: name.clone(), ..column(table, *index) }).collect()
+    };
+    Ok(SourceSpec {
         table: table.name.value.clone(),
-        columns: columns.map(|column| Column::new(&column.name.value, column.stored_type().carrier())).collect(),
-        fields,
+        upsert,
+        columns: needed.iter().map(|&index| column(table, index)).collect(),
+        fields: needed.iter().map(|&index| field(table, &records, index)).collect::<Result<_>>()?,
+        key_layout: layout(&records.key_fields),
+        value_layout: layout(&records.value_fields),
+        feed: records.pattern.map_or(Feed::Listed, Feed::Matching),
         topics: records.topics,
         key_format: records.key_format,
         value_format: records.value_format,
-        startup: startup(table, notices)?,
+        startup,
         group_id: table.option("properties.group.id").map(|group| group.value.clone()),
         discovery_interval_ms: (interval_ms > 0 && bound == Bound::Unbounded).then_some(interval_ms),
         bound,
         watermark: None,
-    };
-    Ok((spec, watermark_emit(table)?))
+    })
 }
 
 /// A column that is in both the key and the value is read from the value.
 fn field(table: &Table, records: &Records, index: usize) -> Result<SourceField> {
     let column = &table.columns[index];
     if let Some(declared) = &column.metadata {
-        let unknown = || {
-            let advice = suggestion(&declared.key, METADATA.map(|(name, _)| name));
-            refuse(
-                column.name.span.start,
-                format!("the metadata '{}' is unknown or not supported{advice}", declared.key),
-            )
+        let (key, at) = (&declared.key, column.name.span.start);
+        return match metadata(key) {
+            Some(SourceField::Envelope(_)) if !matches!(records.value_format, Format::DebeziumJson { .. }) => {
+                refuse(at, format!("only the format 'debezium-json' has the metadata '{key}'"))
+            }
+            Some(field) => Ok(field),
+            None => {
+                let advice = suggestion(key, METADATA.map(|(name, _)| name));
+                refuse(at, format!("the metadata '{key}' is unknown or not supported{advice}"))
+            }
         };
-        return metadata(&declared.key).map(SourceField::Metadata).map_or_else(unknown, Ok);
     }
-    column.check_scalar()?;
     let named = |fields: &[(String, usize)]| fields.iter().find(|(_, at)| *at == index).map(|(name, _)| name.clone());
-    Ok(match (named(&records.value_fields), named(&records.key_fields)) {
-        (None, Some(name)) => SourceField::Key(name),
+    Ok(match named(&records.key_fields) {
+        Some(name) if named(&records.value_fields).is_none() => SourceField::Key(name),
         _ => SourceField::Value(column.name.value.clone()),
     })
 }
@@ -141,7 +217,7 @@ fn mode<'a>(
 }
 
 fn offsets(table: &Table, option: &Setting) -> Result<BTreeMap<i32, i64>> {
-    if table.option("topic").is_some_and(|topics| topics.items().count() > 1) {
+    if table.option("topic").is_none_or(|topics| topics.items().count() > 1) {
         return refuse(option.key_at, format!("'{}' needs a table with one topic", option.key));
     }
     let entry = |item: &str| {
@@ -156,20 +232,21 @@ fn offsets(table: &Table, option: &Setting) -> Result<BTreeMap<i32, i64>> {
     }
 }
 
-fn watermark_emit(table: &Table) -> Result<WatermarkEmit> {
-    table.option("scan.watermark.idle-timeout").map(no_idle_timeout).transpose()?;
-    if let Some(group) = table.option("scan.watermark.alignment.group") {
-        return group.unsupported("remove it, and partitions are read at their own pace");
-    }
-    let strategy =
-        table.option("scan.watermark.emit.strategy").map(|option| option.one_of(&["on-periodic", "on-event"]));
-    Ok(if strategy.transpose()? == Some("on-event") { WatermarkEmit::OnEvent } else { WatermarkEmit::Periodic })
-}
-
-pub(super) fn no_idle_timeout(timeout: &Setting) -> Result<()> {
-    match timeout.duration_ms()? {
-        0 => Ok(()),
-        _ => timeout
-            .unsupported("remove it, and see that every partition gets records, as a quiet one holds windows open"),
-    }
+/// How a table's source turns the values of `expression` into watermarks.
+pub(crate) fn watermark(table: &Table, expression: ExpressionRef) -> Result<WatermarkSpec> {
+    let option = |name| table.option(&format!("scan.watermark.{name}"));
+    let strategy = option("emit.strategy").map(|option| option.one_of(&["on-periodic", "on-event"]));
+    let alignment = match (option("alignment.group"), option("alignment.max-drift")) {
+        (None, None) => None,
+        (Some(first), _) | (_, Some(first)) => Some(Alignment {
+            group: table.companion(first, "scan.watermark.alignment.group")?.value.clone(),
+            max_drift_ms: table.companion(first, "scan.watermark.alignment.max-drift")?.duration_ms()?,
+        }),
+    };
+    Ok(WatermarkSpec {
+        expression,
+        emit: if strategy.transpose()? == Some("on-event") { WatermarkEmit::OnEvent } else { WatermarkEmit::Periodic },
+        idle_timeout_ms: option("idle-timeout").map(Setting::duration_ms).transpose()?,
+        alignment,
+    })
 }

@@ -6,25 +6,27 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Token};
 
 use super::data_type::{self, DeclaredType};
+use super::like::{self, Like};
 use super::{Setting, comment, here, name, names, parenthesized, setting, text, words};
 use crate::error::{Result, refuse};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct TableDefinition {
     pub columns: Vec<ColumnDefinition>,
     /// The event-time column and the watermark's expression.
     pub watermark: Option<(Ident, Box<Expr>)>,
-    pub primary_key: Option<Location>,
+    pub primary_key: Option<(Location, Vec<Ident>)>,
     pub options: Vec<Setting>,
+    pub like: Option<Like>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ColumnDefinition {
     pub name: Ident,
     pub kind: ColumnKind,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum ColumnKind {
     Physical(DeclaredType),
     Metadata { declared: DeclaredType, key: String, is_virtual: bool },
@@ -47,12 +49,12 @@ pub(super) fn definition(parser: &mut Parser) -> Result<TableDefinition> {
     }
     let at = here(parser);
     if words(parser, "LIKE") {
-        return refuse(at, "CREATE TABLE ... LIKE is not supported; write out the columns and options");
+        table.like = Some(like::parse(parser)?);
     }
     if words(parser, "AS") {
         return refuse(at, "CREATE TABLE ... AS is not supported; declare the columns, then write INSERT INTO");
     }
-    if table.columns.is_empty() {
+    if table.columns.is_empty() && table.like.is_none() {
         return refuse(start, "a table needs its columns, as in CREATE TABLE t (id BIGINT) WITH (...)");
     }
     Ok(table)
@@ -69,7 +71,7 @@ fn element(parser: &mut Parser, table: &mut TableDefinition) -> Result<()> {
         return Ok(());
     }
     if primary_key(parser, table)? {
-        names(parser)?;
+        table.primary_key = Some((at, names(parser)?));
         words(parser, "NOT ENFORCED");
         return Ok(());
     }
@@ -82,7 +84,9 @@ fn element(parser: &mut Parser, table: &mut TableDefinition) -> Result<()> {
             let key = if words(parser, "FROM") { text(parser, "a quoted metadata key")? } else { name.value.clone() };
             ColumnKind::Metadata { declared, key, is_virtual: words(parser, "VIRTUAL") }
         } else {
+            let at = here(parser);
             if primary_key(parser, table)? {
+                table.primary_key = Some((at, vec![name.clone()]));
                 words(parser, "NOT ENFORCED");
             }
             ColumnKind::Physical(declared)
@@ -94,7 +98,7 @@ fn element(parser: &mut Parser, table: &mut TableDefinition) -> Result<()> {
 }
 
 /// Takes `[CONSTRAINT name] PRIMARY KEY` if it comes next.
-fn primary_key(parser: &mut Parser, table: &mut TableDefinition) -> Result<bool> {
+fn primary_key(parser: &mut Parser, table: &TableDefinition) -> Result<bool> {
     let at = here(parser);
     if words(parser, "CONSTRAINT") {
         name(parser)?;
@@ -102,6 +106,8 @@ fn primary_key(parser: &mut Parser, table: &mut TableDefinition) -> Result<bool>
     } else if !words(parser, "PRIMARY KEY") {
         return Ok(false);
     }
-    table.primary_key = Some(at);
+    if table.primary_key.is_some() {
+        return refuse(at, "a table has at most one PRIMARY KEY; list all of its columns in it");
+    }
     Ok(true)
 }

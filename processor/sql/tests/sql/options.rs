@@ -120,7 +120,8 @@ fn settings_name_and_size_the_job() {
     let settings = "SET 'pipeline.name' = 'n'; SET 'parallelism.default' = '4'; SET 'pipeline.max-parallelism' = '64';
                     SET 'table.local-time-zone' = 'GMT+08:00'; SET 'execution.runtime-mode' = 'STREAMING';";
     let plan = compile(&with_settings(settings)).unwrap();
-    assert_eq!(plan.settings, JobSettings { name: Some("n".into()), parallelism: Some(4), key_groups: Some(64) });
+    let JobSettings { name, parallelism, key_groups, .. } = plan.settings.clone();
+    assert_eq!((name.as_deref(), parallelism, key_groups), (Some("n"), Some(4), Some(64)));
     assert_eq!(plan.notices, [""; 0]);
 }
 
@@ -132,7 +133,8 @@ fn bad_settings_are_refused() {
         ("SET 'table.local-time-zone' = ^'Mars/Olympus';", "'Europe/Paris'"),
         ("SET ^'execution.runtime-mode' = 'batch';", "only 'streaming'"),
         ("SET ^'execution.savepoint.path' = 's3://x';", "cannot be imported"),
-        ("SET ^'table.exec.source.idle-timeout' = '5 s';", "not supported"),
+        ("SET ^'skidway.dead-letter-topc' = 'dead';", "did you mean 'skidway.dead-letter-topic'?"),
+        ("SET 'skidway.dead-letter-topic' = ^'a;b';", "letters, digits"),
         ("SET ^parallelism.default = 2;", "'name' = 'value'"),
     ] {
         assert_refused(&with_settings(setting), wanted);
@@ -150,13 +152,20 @@ fn bad_options_are_refused() {
         ("^'scan.bounded.mode' = 'group-offsets'", "'properties.group.id'"),
         ("'scan.startup.mode' = 'specific-offsets', 'scan.startup.specific-offsets' = ^'0:7'", "partition:0,offset:42"),
         ("'scan.topic-partition-discovery.interval' = ^'soon'", "a duration"),
-        ("^'scan.watermark.idle-timeout' = '1 min'", "not supported"),
-        ("^'connector' = 'jdbc'", "the only connector is 'kafka'"),
+        ("^'scan.watermark.alignment.group' = 'g'", "'scan.watermark.alignment.max-drift'"),
+        ("^'connector' = 'jdbc'", "Kafka Connect"),
+        ("^'connector' = 'kafak'", "did you mean 'kafka'?"),
+        ("^'connector' = 'mysql-cdc'", "'debezium-json'"),
+        ("^'connector.type' = 'kafka', 'format.type' = 'json'", "write 'connector'; for 'format.type' write 'format'"),
         ("^'connector.startup-mode' = 'x'", "write 'scan.startup.mode'"),
-        ("^'format' = 'avro'", "the only format is 'json'"),
+        ("^'format' = 'avro-confluent'", "'avro-confluent' is not supported; there is no schema registry"),
+        ("^'format' = 'protobuf'", "'protobuf' is not supported; write the records as 'json'"),
+        ("'format' = ^'raw'", "one column"),
+        ("'format' = 'csv', ^'csv.field-delimeter' = ';'", "did you mean 'csv.field-delimiter'?"),
+        ("'format' = 'csv', 'csv.field-delimiter' = ^'||'", "one ASCII character"),
         ("^'value.format' = 'json'", "keep one"),
         ("'topic' = ^'a b'", "letters, digits"),
-        ("^'topic-pattern' = 'a.*'", "list the topics"),
+        ("^'topic-pattern' = 'a.*'", "not both"),
         ("^'key.format' = 'json'", "'key.fields'"),
         ("'key.format' = 'json', 'key.fields' = ^'a;tss'", "did you mean 'ts'?"),
         ("^'properties.interceptor.classes' = 'a.B'", "no Java client"),
