@@ -115,7 +115,7 @@ impl Broker {
             phase: Latest::default(),
             failure: Latest::default(),
             quorum,
-            liveness: Mutex::new(Liveness::new(settings.broker_session_timeout_ms as u64, host.monotonic_ms())),
+            liveness: Mutex::new(Liveness::new(&settings, host.monotonic_ms())),
             petitions,
             applied: Latest::default(),
             replicas: Replicas::new(host.clone(), settings.clone()),

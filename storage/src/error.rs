@@ -98,7 +98,7 @@ pub enum AppendError {
     UnexpectedOffset { first: Offset, last: Offset, end: Offset },
     #[error(transparent)]
     Batch(#[from] BatchError),
-    #[error("the disk has less than {floor_bytes} bytes free: delete data or add space")]
+    #[error("the disk has less than {floor_bytes} bytes free (log.min.free.bytes): delete data or add space")]
     LowOnSpace { floor_bytes: u64 },
     #[error(transparent)]
     Log(#[from] LogError),

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skidway_config::NodeSettings;
 use skidway_protocol::NodeId;
 
 use crate::metadata::{BrokerEpoch, Image};
@@ -16,6 +17,8 @@ const STUCK_SESSIONS: u64 = 5;
 
 pub(crate) struct Liveness {
     session_ms: u64,
+    /// The shorter session of a broker that refuses connections: two heartbeats.
+    grace_ms: u64,
     last_call_ms: u64,
     /// How long this node has been running and able to hear.
     awake_ms: u64,
@@ -25,14 +28,18 @@ pub(crate) struct Liveness {
 struct Contact {
     epoch: BrokerEpoch,
     heard_ms: u64,
+    /// Its peer port has refused a connection since it was last heard.
+    refuses: bool,
     index: u64,
     /// When its metadata was last current, or last advanced.
     progress_ms: u64,
 }
 
 impl Liveness {
-    pub fn new(session_ms: u64, now_ms: u64) -> Self {
-        Self { session_ms, last_call_ms: now_ms, awake_ms: 0, brokers: BTreeMap::new() }
+    pub fn new(settings: &NodeSettings, now_ms: u64) -> Self {
+        let session_ms = settings.broker_session_timeout_ms as u64;
+        let grace_ms = session_ms.min(2 * settings.broker_heartbeat_interval_ms as u64);
+        Self { session_ms, grace_ms, last_call_ms: now_ms, awake_ms: 0, brokers: BTreeMap::new() }
     }
 
     /// Must be called more often than [`MAX_GAP_MS`].
@@ -50,15 +57,22 @@ impl Liveness {
             contact.progress_ms = awake_ms;
         }
         contact.heard_ms = awake_ms;
+        contact.refuses = false;
         contact.index = index;
     }
 
+    /// A busy process still accepts connections, so one that refuses them has ended and needs no full session.
+    pub fn refused(&mut self, node: NodeId) {
+        self.brokers.entry(node).and_modify(|contact| contact.refuses = true);
+    }
+
     pub fn silent(&mut self, image: &Image) -> BTreeSet<NodeId> {
-        let (awake_ms, session_ms) = (self.awake_ms, self.session_ms);
+        let Self { awake_ms, session_ms, grace_ms, .. } = *self;
         let mut silent = BTreeSet::new();
         for (&node, registration) in &image.brokers {
             let contact = self.contact(node, registration.epoch);
-            if awake_ms - contact.heard_ms > session_ms || awake_ms - contact.progress_ms > STUCK_SESSIONS * session_ms
+            let allowed_ms = if contact.refuses { grace_ms } else { session_ms };
+            if awake_ms - contact.heard_ms > allowed_ms || awake_ms - contact.progress_ms > STUCK_SESSIONS * session_ms
             {
                 silent.insert(node);
             }
@@ -68,7 +82,7 @@ impl Liveness {
 
     /// A broker that has not been heard in this epoch gets one session, counted from now.
     fn contact(&mut self, node: NodeId, epoch: BrokerEpoch) -> &mut Contact {
-        let new = || Contact { epoch, heard_ms: self.awake_ms, index: 0, progress_ms: self.awake_ms };
+        let new = || Contact { epoch, heard_ms: self.awake_ms, refuses: false, index: 0, progress_ms: self.awake_ms };
         let contact = self.brokers.entry(node).or_insert_with(new);
         if contact.epoch < epoch {
             *contact = new();

@@ -10,6 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, Either, select};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -85,7 +86,13 @@ impl Broker {
         }
         Box::pin(async move {
             let address = broker.peer_address(node).ok_or(PeerError::NoAddress(node))?;
-            let call = broker.call_address(&address, request);
+            let call = broker.call_address(&address, request).inspect_err(|error| {
+                if matches!(error, PeerError::Unreachable(_, cause) if cause.kind() == io::ErrorKind::ConnectionRefused)
+                {
+                    broker.liveness.lock().refused(node);
+                    broker.quorum.note_refusal(node);
+                }
+            });
             let image = broker.quorum.image();
             let live = image.brokers.get(&node).filter(|peer| R::LANE == Lane::Io && peer.is_live());
             let Some(epoch) = live.map(|peer| peer.epoch) else { return call.await };

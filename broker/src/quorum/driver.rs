@@ -1,11 +1,12 @@
 //! Runs the `raft` crate's state machine: feeds it ticks and messages, and carries out each `Ready` in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use protobuf::Message as _;
 use raft::prelude::{ConfChange, ConfChangeType, Entry, EntryType, Message, MessageType};
 use raft::{RawNode, SnapshotStatus, StateRole};
+use skidway_protocol::NodeId;
 use tokio::sync::{mpsc, oneshot};
 
 use super::journal::{Journal, JournalError, Stored};
@@ -33,6 +34,8 @@ pub(super) struct Driver {
     proposals: BTreeMap<u64, oneshot::Sender<u64>>,
     /// Drawn from the host for each election, in place of the crate's thread-local generator.
     election_ticks: usize,
+    /// The nodes that refused a connection since their last message.
+    refusing: BTreeSet<NodeId>,
     /// Wall time at which each member last answered, and last held every committed entry.
     contacts: BTreeMap<u64, (i64, Option<i64>)>,
 }
@@ -61,8 +64,18 @@ impl Driver {
         let raft_id = stored.raft_id;
         let logger = slog::Logger::root(slog::Discard, slog::o!());
         let node = RawNode::new(&config, Memory::new(stored)?, &logger).map_err(inconsistent)?;
-        let (links, proposals, contacts) = Default::default();
-        Ok(Self { broker, raft_id, node, journal: Some(journal), links, proposals, election_ticks: 0, contacts })
+        let (links, proposals, refusing, contacts) = Default::default();
+        Ok(Self {
+            broker,
+            raft_id,
+            node,
+            journal: Some(journal),
+            links,
+            proposals,
+            election_ticks: 0,
+            refusing,
+            contacts,
+        })
     }
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) -> Result<(), JournalError> {
@@ -96,6 +109,11 @@ impl Driver {
             let least = raft.election_timeout();
             self.election_ticks = least + self.broker.host.random() as usize % (least / 2);
         }
+        // A leader whose port refuses connections, and that has missed a heartbeat, is dead and not merely slow.
+        let is_dead = self.refusing.contains(&RaftId(raft.leader_id).node()) && raft.election_elapsed > HEARTBEAT_TICKS;
+        if is_dead && raft.state == StateRole::Follower && raft.leader_id != raft::INVALID_ID {
+            raft.election_elapsed = raft.election_elapsed.max(raft.election_timeout());
+        }
         raft.set_randomized_election_timeout(self.election_ticks);
         self.node.tick();
     }
@@ -111,6 +129,7 @@ impl Driver {
             }
             Input::Describe(reply) if self.office().is_some() => drop(reply.send(self.describe())),
             Input::Describe(_) => {}
+            Input::Refused(node) => _ = self.refusing.insert(node),
             Input::Resign => self.resign(),
         }
         if self.node.raft.state != StateRole::Leader {
@@ -128,6 +147,7 @@ impl Driver {
         {
             return Err(JournalError::Shortened(super::journal::path_in(&self.broker.data_dir)));
         }
+        self.refusing.remove(&RaftId(from).node());
         // It fails only for the answer of a node that is no longer a member.
         let _ = self.node.step(message);
         if let Some(progress) = self.node.raft.prs().get(from) {

@@ -56,6 +56,7 @@ enum Input {
     Delivery { to: RaftId, arrived: bool, snapshot: bool },
     Propose { term: u64, data: Vec<u8>, committed: oneshot::Sender<u64> },
     Describe(oneshot::Sender<QuorumState>),
+    Refused(NodeId),
     Resign,
 }
 
@@ -134,6 +135,11 @@ impl Quorum {
         let (committed, index) = oneshot::channel();
         self.inputs.send(Input::Propose { term, data: metadata::encode(&records), committed }).await.ok()?;
         index.await.ok()
+    }
+
+    /// Nothing listens on the node's peer port, which hastens an election if it was the leader.
+    pub fn note_refusal(&self, node: NodeId) {
+        let _ = self.inputs.try_send(Input::Refused(node));
     }
 
     /// Starts to hand Raft leadership to another voter.

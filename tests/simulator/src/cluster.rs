@@ -141,7 +141,15 @@ impl Cluster {
             let disk = SimDisk::new(world.random(..));
             (
                 NodeId(id),
-                Node { disk, running: None, deaths: 0, clock_offset_ms: 0, stalled_until_ms: 0, failure: None, settings: Vec::new() },
+                Node {
+                    disk,
+                    running: None,
+                    deaths: 0,
+                    clock_offset_ms: 0,
+                    stalled_until_ms: 0,
+                    failure: None,
+                    settings: Vec::new(),
+                },
             )
         };
         let nodes = Mutex::new((1..=spec.nodes).map(node).collect());
@@ -190,7 +198,8 @@ impl Cluster {
             (1..=self.spec.voters).map(|voter| format!("{voter}@{}", peer_address(NodeId(voter)))).collect();
         let own = [("node.id", id.to_string()), ("controller.quorum.voters", voters.join(","))];
         let configured = self.with_node(id, |node| node.settings.clone());
-        let chosen = own.iter().chain(&self.spec.settings).chain(&configured).map(|(name, value)| (*name, value.as_str()));
+        let chosen =
+            own.iter().chain(&self.spec.settings).chain(&configured).map(|(name, value)| (*name, value.as_str()));
         SETTINGS
             .into_iter()
             .chain(chosen)

@@ -97,7 +97,7 @@ impl Nemesis {
                 let kind = world.pick(&["FollowerFetch", "Petition", "RaftMessages", "Produce", "EndTxn"]);
                 let (is_reply, fate) = (
                     world.chance(0.5),
-                    world.pick(&[Fate::Reset, Fate::Arrives { after_ms: world.random(200..4000) }]),
+                    world.pick(&[Fate::Reset, Fate::Refused, Fate::Arrives { after_ms: world.random(200..4000) }]),
                 );
                 let involves = move |end| end == Some(node);
                 cluster.filter(move |message| {

@@ -34,6 +34,8 @@ pub enum Fate {
     Lost,
     /// The connection breaks, so the caller learns at once that it will get no reply.
     Reset,
+    /// As if nothing listened on the port, which the caller takes as a sign that the process has ended.
+    Refused,
 }
 
 type Filter = Arc<dyn Fn(&Message) -> Option<Fate> + Send + Sync>;
@@ -86,14 +88,16 @@ impl Cluster {
             let reply = async {
                 cluster.carry(&request).await?;
                 let (served, reply) = oneshot::channel();
-                if let Some((process, broker)) = cluster.process(to) {
+                let running = cluster.process(to);
+                let broken = if running.is_some() { Fate::Reset } else { Fate::Refused };
+                if let Some((process, broker)) = running {
                     cluster.world.spawn_in(process, Box::pin(async move { drop(served.send(serve(broker).await)) }));
                 } else {
                     drop(served);
                 }
                 let reply = reply.await.ok().flatten();
                 cluster.carry(&Message { from: Some(to), to: from, is_reply: true, ..request }).await?;
-                reply.ok_or(Fate::Reset)
+                reply.ok_or(broken)
             };
             let _ = answer.send(reply.await);
         }));
@@ -101,6 +105,7 @@ impl Cluster {
             match answered.await.unwrap_or(Err(Fate::Reset)) {
                 Ok(reply) => Ok(reply.into()),
                 Err(Fate::Lost) => std::future::pending().await,
+                Err(Fate::Refused) => Err(io::ErrorKind::ConnectionRefused.into()),
                 Err(_) => Err(io::ErrorKind::ConnectionReset.into()),
             }
         }

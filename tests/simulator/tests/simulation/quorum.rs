@@ -56,6 +56,25 @@ fn the_log_is_cut_at_snapshots_and_a_node_that_was_away_catches_up_from_one() {
 }
 
 #[test]
+fn a_node_that_refuses_connections_is_fenced_within_its_session_but_only_if_it_is_silent_too() {
+    for role in 0..2 {
+        play(Spec::default(), async move |s| {
+            let node = roles(&s).await[role];
+            let index = s.image().index;
+            s.filter(move |message| {
+                (message.to == Some(node) && !message.is_reply && message.kind == "Heartbeat").then_some(Fate::Refused)
+            });
+            s.world.sleep(if role == 0 { 500 } else { 3000 }).await;
+            assert_eq!(s.image().index, index, "a node that is heard from was fenced or deposed");
+            s.heal_network();
+            s.kill(node);
+            s.world.sleep(1000).await;
+            assert!(!s.image().is_live(node));
+        });
+    }
+}
+
+#[test]
 fn a_voter_that_was_cut_off_does_not_unseat_the_leader() {
     play(Spec::default(), async |s| {
         let [leader, _, lonely] = roles(&s).await;
