@@ -28,6 +28,11 @@ pub struct Changelog {
     pub key_groups: u16,
 }
 
+impl Changelog {
+    /// The topic's `delete.retention.ms`. It is short because every closed window leaves a tombstone.
+    pub const TOMBSTONE_RETENTION_MS: i64 = 60_000;
+}
+
 /// Changelog records on their way into a transaction.
 pub(crate) struct Changes {
     key_groups: KeyGroups,

@@ -100,11 +100,30 @@ impl Restored {
     }
 }
 
+/// A reader slower than the cleaner can see a value and then miss the tombstone that deleted it. The value is gone by
+/// then too, so a second pass that finds as many records shows that this did not happen.
 fn replay(
     log: &dyn Log,
     partition: PartitionId,
-    mut apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
+    apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
+    let started_ms = log.now_ms();
+    let records = scan(log, partition, apply)?;
+    if log.now_ms() - started_ms >= Changelog::TOMBSTONE_RETENTION_MS / 2
+        && scan(log, partition, |_| Ok(()))? != records
+    {
+        return Err(Failure::Transient("the changelog was compacted while it was being read".into()));
+    }
+    Ok(())
+}
+
+/// Returns how many records there were.
+fn scan(
+    log: &dyn Log,
+    partition: PartitionId,
+    mut apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
+) -> Result<u64, Failure> {
+    let mut count = 0;
     let (mut offset, end) = (log.offset(partition, OffsetAt::Start)?, log.offset(partition, OffsetAt::End)?);
     while offset < end {
         let (sender, receiver) = crossbeam_channel::bounded(1);
@@ -119,9 +138,10 @@ fn replay(
             let mut records = batch.records();
             while let Some(record) = records.next_record().map_err(damaged)? {
                 apply(&record)?;
+                count += 1;
             }
         }
         offset = batches.next_offset().ok_or_else(|| damaged(format!("there is no batch at offset {offset}")))?;
     }
-    Ok(())
+    Ok(count)
 }

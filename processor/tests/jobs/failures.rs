@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use skidway_plan::{ExpressionError, JobPlan};
-use skidway_processor::{Job, Outcome};
-use skidway_protocol::Offset;
+use skidway_processor::{Changelog, Job, Outcome};
+use skidway_protocol::batch::BatchBuilder;
+use skidway_protocol::{Codec, Offset};
 
 use crate::memory_log::{Crash, MemoryLog, State};
 use crate::plans::{Pipeline, function, source, unbounded, values};
@@ -179,4 +180,26 @@ fn a_changelog_in_another_format_is_refused() {
     let log = after_copying_three();
     log.with(|state| state.partition("changelog", 1).produce(&["foreign"]));
     assert!(run(&log, copy(), 1).failure().contains("not in format 1"));
+}
+
+/// The entry is of an operator that the plan lacks, so the job would fail if it came back.
+#[test]
+fn a_slow_restore_does_not_bring_back_an_entry_whose_tombstone_was_compacted_away() {
+    let log = after_copying_three();
+    log.with(|state| {
+        for (name, value) in [(b'a', Some(&b"state"[..])), (b'b', None), (b'a', None), (b'b', None)] {
+            let mut batch = BatchBuilder::new(Codec::None);
+            batch.push(0, Some(&[1, 3, 0, 0, 0, 0, 0, 0, 0, 7, 0, 15, name]), value);
+            state.partition("changelog", 1).append(batch.finish());
+        }
+        state.before_fetch = Some(|state, fetch| {
+            if (fetch.partition, fetch.offset) == (state.id("changelog", 1), Offset(2)) {
+                [0, 2].into_iter().for_each(|offset| state.partition("changelog", 1).remove_batch(offset));
+                state.elapsed_ms = Changelog::TOMBSTONE_RETENTION_MS;
+            }
+        });
+    });
+    let running = Running::started(&log, job(&log, copy(), 1));
+    assert_eq!(running.control.status().restarts, 1);
+    running.stop();
 }

@@ -41,6 +41,7 @@ pub struct State {
     /// The fate of each of the next commits.
     pub crashes: VecDeque<Option<Crash>>,
     pub commits: usize,
+    pub before_fetch: Option<fn(&mut State, Fetch)>,
     /// How far the wall clock is past [`START_MS`].
     pub elapsed_ms: i64,
     pub groups: BTreeMap<(String, PartitionId), Offset>,
@@ -320,7 +321,12 @@ impl Log for MemoryLog {
     }
 
     fn fetch(&self, fetch: Fetch, done: FetchDone) -> PendingFetch {
-        self.with(|state| state.fetches.push((fetch, done)));
+        self.with(|state| {
+            if let Some(hook) = state.before_fetch {
+                hook(state, fetch);
+            }
+            state.fetches.push((fetch, done));
+        });
         Box::new(())
     }
 

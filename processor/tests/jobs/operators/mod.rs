@@ -5,6 +5,7 @@ mod aggregates;
 mod clocks;
 mod joins;
 mod ranks;
+mod unnest;
 mod windows;
 
 use std::collections::BTreeMap;
