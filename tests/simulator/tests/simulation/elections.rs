@@ -19,7 +19,7 @@ fn the_last_replica_standing_does_not_lead_after_losing_power_and_an_eligible_on
             let values = s.write_pages().await;
             s.stop(B).await;
             assert_eq!((s.isr(), &s.partition().elr), (vec![A], &vec![B]));
-            s.cut_power(A);
+            s.lose_tail(A);
             s.revive(A).await;
             s.revive(C).await;
             assert!(s.log(A).end.0 < 16);
@@ -38,7 +38,7 @@ fn when_every_eligible_replica_has_crashed_the_longest_log_leads_once_all_have_a
             s.create(&[A, B, C], &[]).await;
             s.stop(C).await;
             let values = s.write_pages().await;
-            s.cut_power(short);
+            s.lose_tail(short);
             s.kill(long);
             s.revive(short).await;
             s.revive(C).await;

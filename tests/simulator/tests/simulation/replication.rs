@@ -191,7 +191,7 @@ fn a_sole_replica_that_lost_its_tail_resumes_in_a_new_epoch() {
         s.create(&[A], &[]).await;
         s.write_pages().await;
         let (before, broker_epoch) = (s.log(A), s.image().brokers[&A].epoch);
-        s.cut_power(A);
+        s.lose_tail(A);
         s.revive(A).await;
         let resumed_at = s.write("n").await;
         assert!(Offset(resumed_at) < before.end);

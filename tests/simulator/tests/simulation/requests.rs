@@ -57,7 +57,7 @@ impl Stage {
         self.send(self.leader().await, &plain(records)).await.unwrap()
     }
 
-    /// Commits so many pages that a power cut is sure to lose some unless they were flushed, and gives their values.
+    /// Commits sixteen records of nearly a page each, and gives their values.
     pub async fn write_pages(&self) -> String {
         let values: Vec<_> = (0..16).map(|number| format!("{number:03000}")).collect();
         for value in &values {

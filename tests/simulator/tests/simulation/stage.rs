@@ -169,6 +169,14 @@ impl Stage {
         stopped
     }
 
+    /// A power cut that is sure to take records of a log that was never flushed. One left to chance may spare them all.
+    pub fn lose_tail(&self, node: NodeId) {
+        self.cut_power(node);
+        if let Ok(segment) = self.disk(node).mount().open(&path("t-0/00000000000000000000.log")) {
+            segment.set_size(segment.size().unwrap() / 2).unwrap();
+        }
+    }
+
     /// Whether the node itself believes that it leads the partition, in the newest epoch.
     pub fn leads(&self, node: NodeId, topic: &str) -> bool {
         let (id, epoch) = (self.partition_id(topic, 0), self.state(topic, 0).leader_epoch);
