@@ -7,29 +7,56 @@
 mod bind;
 mod catalog;
 mod error;
+mod explain;
 mod expression;
 mod function;
 mod limits;
 mod lower;
 mod relation;
 mod script;
+mod shell;
 mod syntax;
 mod types;
 
 use std::thread;
 
-use skidway_plan::JobPlan;
+use skidway_plan::{JobPlan, RowType};
 
 pub use error::SqlError;
+pub use shell::{Cells, Query};
 
 /// Compiles a Flink SQL script. The same text always gives the same plan.
 ///
 /// The work runs on a thread of its own, so it needs little of the caller's stack. It blocks until done.
 pub fn compile(sql: &str) -> Result<JobPlan, SqlError> {
+    on_own_stack(|| script::compile(sql).map(|(_, plan)| plan))
+}
+
+/// The logical and physical graphs of a script that [`compile`] accepts, as text for people.
+pub fn explain(sql: &str) -> Result<String, SqlError> {
+    on_own_stack(|| script::compile(sql).map(|(outputs, plan)| explain::explain(&outputs, &plan)))
+}
+
+/// Compiles a script that ends with a `SELECT`, where a job's has its `INSERT`.
+pub fn compile_query(sql: &str, cells: Cells) -> Result<Query, SqlError> {
+    on_own_stack(|| shell::compile(sql, cells))
+}
+
+/// The columns of the `SELECT` that ends a script, even if its tables cannot be read.
+pub fn columns(sql: &str) -> Result<RowType, SqlError> {
+    on_own_stack(|| shell::columns(sql))
+}
+
+/// Checks a script of only `SET`, `CREATE` and `DROP`, and names the tables and views that it leaves.
+pub fn declared(sql: &str) -> Result<Vec<String>, SqlError> {
+    on_own_stack(|| shell::declared(sql))
+}
+
+fn on_own_stack<T: Send>(work: impl FnOnce() -> Result<T, SqlError> + Send) -> Result<T, SqlError> {
     let failure = |message| SqlError { line: 1, column: 1, message };
     thread::scope(|scope| {
         let builder = thread::Builder::new().name("sql-compiler".into()).stack_size(limits::COMPILER_STACK_BYTES);
-        let compiler = builder.spawn_scoped(scope, || script::compile(sql));
+        let compiler = builder.spawn_scoped(scope, work);
         let compiler = compiler.map_err(|error| failure(format!("cannot start the SQL compiler: {error}")))?;
         compiler.join().map_err(|_| failure("the SQL compiler failed on this script, which is a bug".into()))?
     })

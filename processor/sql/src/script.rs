@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::tz::TimeZone;
-use skidway_plan::JobPlan;
+use skidway_plan::{Changes, JobPlan};
 
 use crate::bind::{Planner, check_distinct, define_table, rename};
 use crate::catalog::{Catalog, Entry, Notices, Settings, sink};
@@ -16,36 +15,46 @@ use crate::relation::{Calc, Relation};
 use crate::syntax::{self, Insert, Statement, query_position};
 use crate::types::Type;
 
-pub(crate) fn compile(text: &str) -> Result<JobPlan> {
-    let script = syntax::parse(text)?;
-    let mut notices = Notices::default();
+pub(crate) fn declare(
+    statements: Vec<Statement>,
+    budget: &Budget,
+    notices: &mut Notices,
+) -> Result<(Settings, Catalog)> {
     // Flink plans when it meets the INSERT, so a setting also governs what was declared before it.
     let mut settings = Settings::default();
-    for statement in &script.statements {
+    for statement in &statements {
         if let Statement::Set(setting) = statement {
-            settings.set(setting, &mut notices)?;
+            settings.set(setting, notices)?;
         }
     }
-    let (zone, budget) = (&settings.zone, &Budget::default());
+    let zone = &settings.zone;
     let mut catalog = Catalog::default();
-    for statement in script.statements {
+    for statement in statements {
         match statement {
             Statement::Set(_) => {}
             Statement::CreateTable(creation, definition) => {
-                let (table, rows) = define_table(creation.name.clone(), definition, zone, budget)?;
+                let (table, rows) = define_table(creation.name.clone(), definition, &catalog, zone, budget)?;
                 catalog.create(&creation, Entry { table: Some(table), rows })?;
             }
             Statement::CreateView(creation, view) => {
-                let rows = Planner::new(&catalog, zone, budget, &creation.name.value).query(&view.query)?;
+                let rows = Planner::new(&catalog, &settings, budget, &creation.name.value).query(&view.query)?;
                 let rows = rename(rows, &view.columns.iter().collect::<Vec<_>>())?;
                 catalog.create(&creation, Entry { table: None, rows })?;
             }
             Statement::Drop { name, temporary, if_exists } => catalog.remove(&name, temporary, if_exists)?,
         }
     }
+    Ok((settings, catalog))
+}
+
+/// The job's queries, and the operators that they became.
+pub(crate) fn compile(text: &str) -> Result<(Vec<Output>, JobPlan)> {
+    let script = syntax::parse(text)?;
+    let (budget, mut notices) = (&Budget::default(), Notices::default());
+    let (settings, catalog) = declare(script.statements, budget, &mut notices)?;
     let (mut outputs, mut size) = (Vec::new(), 0);
     for insert in &script.inserts {
-        let output = output(insert, &catalog, zone, budget, &mut notices)?;
+        let output = output(insert, &catalog, &settings, budget, &mut notices)?;
         size += output.rows.size;
         if size > MAX_RELATION_SIZE {
             return refuse(
@@ -59,28 +68,28 @@ pub(crate) fn compile(text: &str) -> Result<JobPlan> {
     lower(&outputs, &mut plan, &mut notices)?;
     plan.settings = settings.job;
     notices.finish(&mut plan);
-    Ok(plan)
+    Ok((outputs, plan))
 }
 
 fn output(
     insert: &Insert,
     catalog: &Catalog,
-    zone: &TimeZone,
+    settings: &Settings,
     budget: &Budget,
     notices: &mut Notices,
 ) -> Result<Output> {
-    let (name, at) = (&insert.table.value, insert.table.span.start);
+    let (name, at, zone) = (&insert.table.value, insert.table.span.start, &settings.zone);
     let Some(table) = &catalog.get(&insert.table)?.table else {
         return refuse(at, format!("'{name}' is a view; INSERT INTO needs a table"));
     };
     let (sink, columns) = sink(table, notices)?;
-    let rows = Planner::new(catalog, zone, budget, name).query(&insert.query)?;
-    if let Some(clause) = rows.updated_by {
+    let rows = Planner::new(catalog, settings, budget, name).query(&insert.query)?;
+    if let Some(clause) = rows.updated_by.filter(|_| sink.accepts() == Changes::Inserts) {
         return refuse(
             clause,
             format!(
-                "this query updates its rows, and table '{name}' can only append; \
-                 read from a TUMBLE and group by window_start and window_end"
+                "because of this the query updates its rows, and table '{name}' can only append; \
+                 make it an 'upsert-kafka' table with a PRIMARY KEY, or work within windows"
             ),
         );
     }

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use skidway_plan::{
     Charset, Column, Destination, Format, JobPlan, Payload, RowType, SinkPartitioner, SinkSpec, SqlType,
 };
+use sqlparser::ast::{self, LimitClause, SetExpr};
 use sqlparser::tokenizer::Location;
 
 use crate::bind::Planner;
@@ -21,6 +22,11 @@ use crate::script::declare;
 use crate::syntax::{self, query_position};
 use crate::types::Type;
 
+/// What a `SELECT` without `FROM` reads.
+const ONE_ROW: &str =
+    "CREATE TABLE `(one row)` (`(unused)` INT) WITH ('connector' = 'datagen', 'number-of-rows' = '1');
+                       SELECT * FROM `(one row)`";
+
 /// A query whose plan has one sink, of [`Destination::Caller`]. Each record's value is a JSON array of a row's cells.
 #[derive(Debug)]
 pub struct Query {
@@ -28,6 +34,8 @@ pub struct Query {
     pub columns: RowType,
     /// Whether it may take rows back.
     pub updating: bool,
+    /// The most rows that it can give, so that it may end before its input does.
+    pub limit: Option<u64>,
 }
 
 /// How a query's values are written.
@@ -49,14 +57,27 @@ pub(crate) fn declared(text: &str) -> Result<Vec<String>> {
     Ok(catalog.names())
 }
 
-fn bind(text: &str, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Location)> {
-    let (statements, Some(query)) = syntax::parse_session(text)? else {
+fn bind(text: &str, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Box<ast::Query>)> {
+    let (mut statements, Some(mut query)) = syntax::parse_session(text)? else {
         return refuse(Location::new(1, 1), "the script must end with a SELECT");
     };
+    if let SetExpr::Select(select) = &mut *query.body
+        && select.from.is_empty()
+        && let (declaration, Some(one_row)) = syntax::parse_session(ONE_ROW)?
+        && let SetExpr::Select(one_row) = *one_row.body
+    {
+        statements.extend(declaration);
+        select.from = one_row.from;
+    }
     let budget = Budget::default();
     let (settings, catalog) = declare(statements, &budget, notices)?;
     let rows = Planner::new(&catalog, &settings, &budget, "query").query(&query)?;
-    Ok((rows, settings, query_position(&query)))
+    Ok((rows, settings, query))
+}
+
+fn limit(query: &ast::Query) -> Option<u64> {
+    let Some(LimitClause::LimitOffset { limit: Some(count), .. }) = &query.limit_clause else { return None };
+    count.to_string().parse().ok()
 }
 
 fn row_type(rows: &Relation) -> RowType {
@@ -69,8 +90,8 @@ pub(crate) fn columns(text: &str) -> Result<RowType> {
 
 pub(crate) fn compile(text: &str, cells: Cells) -> Result<Query> {
     let mut notices = Notices::default();
-    let (rows, settings, at) = bind(text, &mut notices)?;
-    let (columns, updating) = (row_type(&rows), rows.is_updating());
+    let (rows, settings, query) = bind(text, &mut notices)?;
+    let (columns, updating, at) = (row_type(&rows), rows.is_updating(), query_position(&query));
     let row = as_json_array(&rows, cells, &settings.zone).map_err(|message| SqlError::new(at, message))?;
     let rows = Calc { input: rows, filter: None, projection: vec![row] }.named(["row".to_owned()]);
 
@@ -78,7 +99,7 @@ pub(crate) fn compile(text: &str, cells: Cells) -> Result<Query> {
     lower(&[Output { rows, sink: sink(), at }], &mut plan, &mut notices)?;
     plan.settings = settings.job;
     notices.finish(&mut plan);
-    Ok(Query { plan, columns, updating })
+    Ok(Query { plan, columns, updating, limit: limit(&query).filter(|_| !updating) })
 }
 
 fn as_json_array(rows: &Relation, cells: Cells, zone: &TimeZone) -> Typed {

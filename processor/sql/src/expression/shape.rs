@@ -136,7 +136,8 @@ impl Expr {
             Kind::ProcessingTime => return "PROCTIME()".into(),
             _ => return self.as_column().map_or_else(|| self.show_constant(), |column| names[column].clone()),
         };
-        let shown: Vec<_> = operands.iter().map(|operand| operand.show(names)).collect();
+        let written = operands.iter().filter(|operand| *operand.kind != Kind::EachRow);
+        let shown: Vec<_> = written.map(|operand| operand.show(names)).collect();
         let name = match operation {
             Operation::And => "AND",
             Operation::Or => "OR",
@@ -148,6 +149,8 @@ impl Expr {
         match (symbol, &shown[..]) {
             ("CAST" | "TRY_CAST", [value]) => format!("{symbol}({value} AS {})", self.ty),
             ("IS NULL", [value]) => format!("({value} IS NULL)"),
+            ("ELEMENT AT" | "VALUE AT", [collection, index]) => format!("{collection}[{index}]"),
+            (_, [row]) if symbol.starts_with('.') => format!("{row}{}", symbol.escape_debug()),
             ("SHIFT", _) => format!("({})", shown.join(" + ")),
             ("AND" | "OR" | "LIKE", _) => format!("({})", shown.join(&format!(" {symbol} "))),
             _ if symbol.starts_with(char::is_alphabetic) => format!("{symbol}({})", shown.join(", ")),

@@ -13,8 +13,10 @@ use crate::expression::Expr;
 /// Enough for a table of rules. When there are more, all are forgotten.
 const REMEMBERED: usize = 256;
 
+type Compile<T> = dyn Fn(&str) -> Typed<T> + Send + Sync;
+
 pub(super) struct Prepared<T> {
-    compile: Box<dyn Fn(&str) -> Typed<T> + Send + Sync>,
+    compile: Box<Compile<T>>,
     constant: Option<Arc<T>>,
     recent: Mutex<HashMap<String, Typed<Arc<T>>>>,
 }

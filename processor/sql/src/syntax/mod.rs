@@ -5,6 +5,8 @@
 
 mod data_type;
 mod dialect;
+mod json;
+mod like;
 mod position;
 mod table;
 
@@ -67,11 +69,34 @@ pub(crate) struct Insert {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Script> {
+    parse_as(text, script)
+}
+
+/// What a shell sends: declarations, and perhaps a query.
+pub(crate) fn parse_session(text: &str) -> Result<(Vec<Statement>, Option<Box<Query>>)> {
+    parse_as(text, |parser| {
+        let (mut statements, mut query) = (Vec::new(), None);
+        loop {
+            while parser.consume_token(&Token::SemiColon) {}
+            match &parser.peek_token_ref().token {
+                Token::EOF => return Ok((statements, query)),
+                _ if query.is_some() => return Ok(parser.expected_ref("the query to end", parser.peek_token_ref())?),
+                Token::Word(word) if !matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES) => {
+                    statements.push(statement(parser)?);
+                    parser.expect_token(&Token::SemiColon)?;
+                }
+                _ => query = Some(parser.parse_query()?),
+            }
+        }
+    })
+}
+
+fn parse_as<T>(text: &str, grammar: fn(&mut Parser) -> Result<T>) -> Result<T> {
     let dialect = FlinkDialect::default();
     let tokens = tokenize(&dialect, text)?;
     let last = tokens.last().map_or(Location::new(1, 1), |token| token.span.end);
     let mut parser = Parser::new(&dialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-    script(&mut parser).map_err(|error| error.or_at(here(&parser)).or_at(last))
+    grammar(&mut parser).map_err(|error| error.or_at(here(&parser)).or_at(last))
 }
 
 fn tokenize(dialect: &FlinkDialect, text: &str) -> Result<Vec<TokenWithSpan>> {

@@ -96,7 +96,22 @@ fn a_script_with_any_word_dropped_doubled_or_cut_short_gets_a_placed_answer() {
         SELECT c , SUM ( CASE WHEN c LIKE 'a%' THEN p / n END ) FILTER ( WHERE n IN ( 1 , 2 ) ) \
         FROM TABLE ( TUMBLE ( TABLE w , DESCRIPTOR ( ts ) , INTERVAL '1' HOUR ) ) \
         GROUP BY c , window_start , window_end HAVING COUNT ( * ) > 1 ; END";
-    assert!(compile(whole).is_ok());
+    assert_mangled_scripts_get_placed_answers(whole);
+    assert_mangled_scripts_get_placed_answers(
+        "CREATE TABLE t ( k INT , xs ARRAY < INT > , ts TIMESTAMP ( 3 ) , WATERMARK FOR ts AS ts ) \
+        WITH ( 'connector' = 'kafka' , 'topic' = 't' , 'format' = 'json' ) ; \
+        CREATE TABLE o ( k INT , n BIGINT ) WITH ( 'connector' = 'blackhole' ) ; INSERT INTO o \
+        SELECT k , ( SELECT COUNT ( * ) FROM t c WHERE c.k = a.k ) FROM t a LEFT JOIN t b USING ( k ) \
+        CROSS JOIN UNNEST ( a.xs ) AS u ( x ) WHERE NOT EXISTS ( SELECT 1 FROM t d WHERE d.k < x ) \
+        AND k IN ( SELECT k FROM t ) UNION SELECT k , ROW_NUMBER ( ) OVER w FROM t \
+        WINDOW w AS ( PARTITION BY k ORDER BY ts DESC ) QUALIFY ROW_NUMBER ( ) OVER w <= 2 \
+        EXCEPT SELECT k , SUM ( k ) OVER ( ORDER BY ts ROWS BETWEEN 1 PRECEDING AND CURRENT ROW ) FROM t \
+        ORDER BY 1 DESC LIMIT 3 OFFSET 1",
+    );
+}
+
+fn assert_mangled_scripts_get_placed_answers(whole: &str) {
+    assert_eq!(compile(whole).err(), None);
     let words: Vec<_> = whole.split(' ').collect();
     for at in 0..words.len() {
         let (before, after) = words.split_at(at);

@@ -1,9 +1,11 @@
 //! The front end, from a script's text to the plan's operators and the values of their expressions.
 
+mod connectors;
 mod expressions;
 mod limits;
 mod options;
 mod plans;
+mod queries;
 mod refusals;
 mod rows;
 
@@ -78,4 +80,10 @@ fn assert_refused(marked: &str, wanted: &str) {
 
 fn source(plan: &JobPlan) -> &SourceSpec {
     plan.sources().next().unwrap().1
+}
+
+/// The kinds of a plan's operators, in order.
+fn shape(plan: &JobPlan) -> String {
+    let name = |operator: &Operator| format!("{operator:?}").split('(').next().unwrap().to_owned();
+    plan.nodes().iter().map(|node| name(&node.operator)).collect::<Vec<_>>().join(" ")
 }

@@ -45,7 +45,14 @@ fn a_wrong_type_is_refused_with_the_cure() {
         ),
         ("^SELECT n, s FROM t", "gives 2 columns"),
         ("SELECT n FROM t UNION ALL ^SELECT s FROM t", "STRING in this branch"),
-        ("SELECT ^DATE_FORMAT(ts, 'YYYY') FROM t", "'YYYY' in a date pattern"),
+        ("SELECT ^DATE_FORMAT(ts, 'yyyy-MM-ddTHH') FROM t", "'T' is not supported in this date pattern"),
+        ("SELECT ^REGEXP_EXTRCT(s, 'a') FROM t", "did you mean 'REGEXP_EXTRACT'?"),
+        ("SELECT ^REGEXP_COUNT(s, '(') FROM t", "the regular expression of REGEXP_COUNT is not valid"),
+        ("SELECT ^JSON_VALUE(s, '$.a[') FROM t", "the JSON path '$.a[' is not valid"),
+        ("SELECT ^JSON_VALUE(n, '$.a') FROM t", "as strings, not INT"),
+        ("SELECT CAST(ROW(n) AS ROW<city INT>).^cty FROM t", "did you mean 'city'?"),
+        ("SELECT ARRAY[n][^0] FROM t", "start at 1"),
+        ("SELECT ^ARRAY[n, s] FROM t", "no common type: INT, STRING"),
     ]);
 }
 
@@ -60,7 +67,6 @@ fn a_misused_window_or_aggregate_is_refused() {
         ("SELECT n FROM t WHERE ^COUNT(*) > 1", "belongs in SELECT or HAVING"),
         ("SELECT MAX(^MIN(n)) FROM t", "not within another"),
         ("SELECT n FROM TUMBLE(TABLE t, DESCRIPTOR(^other), INTERVAL '1' HOUR)", "WATERMARK"),
-        ("SELECT n FROM TUMBLE(TABLE t, DESCRIPTOR(^proc), INTERVAL '1' HOUR)", "needs event time"),
         ("SELECT n FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL ^'1' MONTH)", "days, hours"),
         ("SELECT n FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL ^'0' HOUR)", "size must be"),
         (
@@ -79,19 +85,16 @@ fn a_misused_window_or_aggregate_is_refused() {
 #[test]
 fn an_unsupported_feature_is_refused_by_name() {
     assert_queries_refused(&[
-        ("SELECT a.n FROM t a JOIN ^t b ON a.n = b.n", "a join is not supported"),
-        ("SELECT a.n FROM t a, ^t b", "a join is not supported"),
-        ("SELECT n FROM TABLE(^HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR, INTERVAL '2' HOUR))", "HOP windows"),
-        ("SELECT n FROM ^SESSION(TABLE t PARTITION BY s, DESCRIPTOR(ts), INTERVAL '1' HOUR)", "SESSION windows"),
-        ("SELECT ^SUM(n) OVER (ORDER BY ts) FROM t", "OVER is not supported"),
-        ("SELECT ^SUM(DISTINCT n) FROM HOURS GROUP BY window_start, window_end", "DISTINCT"),
-        ("^SELECT n FROM t ORDER BY n", "ORDER BY or LIMIT"),
-        ("^SELECT n FROM t LIMIT 5", "ORDER BY or LIMIT"),
-        ("^SELECT n FROM t UNION SELECT n FROM t", "only UNION ALL"),
-        ("SELECT n FROM t WHERE ^n IN (SELECT n FROM t)", "a subquery"),
+        ("SELECT a.n FROM t a JOIN t FOR SYSTEM_TIME AS OF ^a.proc b ON a.n = b.n", "lookup joins"),
+        ("SELECT n FROM ^t MATCH_RECOGNIZE (PATTERN (A) DEFINE A AS n > 1)", "MATCH_RECOGNIZE is not supported"),
+        ("SELECT n FROM ^SESSION(TABLE t PARTITION BY s, DESCRIPTOR(ts), INTERVAL '1' HOUR)", "must be aggregated"),
+        ("SELECT ^LEAD(n) OVER (ORDER BY ts) FROM t", "LEAD is not supported"),
+        ("SELECT ^SUM(n) OVER (ORDER BY ts ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM t", "ends at CURRENT ROW"),
+        ("^SELECT n FROM t ORDER BY n", "add LIMIT"),
+        ("SELECT n FROM t EXCEPT ALL ^SELECT n FROM t", "EXCEPT ALL is not supported"),
+        ("SELECT n FROM t WHERE n = 1 OR ^n IN (SELECT n FROM t)", "between the ANDs"),
         ("SELECT n FROM t ^/*+ OPTIONS('scan.startup.mode' = 'latest-offset') */", "hints"),
-        ("SELECT n FROM ^t FOR SYSTEM_TIME AS OF ts", "FROM supports"),
-        ("SELECT n FROM t WHERE ts < ^NOW()", "processing time"),
+        ("SELECT n FROM ^t FOR SYSTEM_TIME AS OF ts", "right side of a join"),
         ("^SELECT TOP 5 n FROM t", "not Flink SQL"),
         ("SELECT ^n::BIGINT FROM t", "CAST(value AS type)"),
         ("SELECT n FROM t WHERE s = ^\"x\"", "double quotes"),
@@ -127,7 +130,7 @@ fn a_bad_table_is_refused() {
         ("a TIMESTAMP, WATERMARK FOR ^a AS a", "TIMESTAMP(3)"),
         ("a TIMESTAMP(3), WATERMARK FOR a AS ^5", "must be a timestamp"),
         ("a INT, ^PRIMARY KEY (a) NOT ENFORCED", "'key.fields'"),
-        ("^a MAP<STRING, ARRAY<INT>>", "MAP columns"),
+        ("a MAP<STRING, ROW<b INT, ^b INT>>", "two fields named 'b'"),
         ("a INT, ^`offset` BIGINT METADATA", "VIRTUAL"),
     ] {
         assert_refused(&copying(columns), wanted);
@@ -137,8 +140,29 @@ fn a_bad_table_is_refused() {
         "already defined",
     );
     assert_refused(&(table("t", "a INT NOT NULL, b INT") + "INSERT INTO ^t (b) SELECT b FROM t"), "NOT NULL");
-    assert_refused(
-        &(table("t", "a TIMESTAMP_LTZ(3), p AS ^PROCTIME()") + "INSERT INTO t SELECT p FROM t"),
-        "processing time",
-    );
+}
+
+#[test]
+fn a_misused_join_rank_or_subquery_is_refused() {
+    assert_queries_refused(&[
+        ("SELECT ^n FROM t a, t b", "more than one column"),
+        ("SELECT 1 FROM t, ^t", "give one an alias"),
+        ("SELECT a.n FROM t a JOIN ^t b", "needs ON"),
+        ("SELECT a.n FROM t a LEFT JOIN ^t b ON a.n = b.n", "table 'o' can only append"),
+        ("SELECT a.n FROM t a JOIN ^t FOR SYSTEM_TIME AS OF a.ts b ON a.n = b.n", "PRIMARY KEY and a WATERMARK"),
+        ("SELECT 1 FROM t a JOIN t b ON a.n = b.n GROUP BY TUMBLE(^a.ts, INTERVAL '1' HOUR)", "must be a time"),
+        ("SELECT n FROM t, UNNEST(^s)", "an array or a map"),
+        ("SELECT (^SELECT n FROM t) FROM t", "more than one row"),
+        ("SELECT n FROM t WHERE n IN (^SELECT n, s FROM t)", "IN needs 1 columns"),
+        ("SELECT (^SELECT MAX(n) FROM t b WHERE b.n < a.n) FROM t a", "only with ="),
+        ("SELECT CAST(^ROW_NUMBER() OVER (ORDER BY n) AS INT) FROM t", "needs a bound"),
+        ("SELECT ^SUM(n) OVER (ORDER BY other) FROM t", "ordered by one time"),
+        ("SELECT n FROM t WHERE ^SUM(n) OVER (ORDER BY ts) > 1", "belongs in the select list"),
+        ("SELECT SUM(n) OVER ^w FROM t", "no WINDOW 'w'"),
+        ("SELECT n FROM CUMULATE(TABLE t, DESCRIPTOR(ts), INTERVAL '2' HOUR, INTERVAL ^'3' HOUR)", "a multiple"),
+        (
+            "SELECT 1 FROM SESSION(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR) GROUP BY ^s, window_start, window_end",
+            "its PARTITION BY columns",
+        ),
+    ]);
 }
