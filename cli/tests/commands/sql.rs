@@ -94,6 +94,13 @@ fn a_query_that_follows_a_topic_shows_each_change_and_dies_with_its_shell() {
 }
 
 #[test]
+fn a_query_with_a_limit_or_without_a_table_ends_by_itself() {
+    let cluster = cluster();
+    let statements = "SELECT ms FROM visits LIMIT 1; SELECT LPAD('7', 3, '0') AS padded;";
+    assert_eq!(words(&cluster.feed("sql", table(false) + statements).ok()), ["ms", "5", "padded", "007"]);
+}
+
+#[test]
 fn an_insert_is_a_job_with_the_settings_before_it() {
     let cluster = cluster();
     let statements = "SET 'pipeline.name' = 'pages';

@@ -60,7 +60,8 @@ impl Jobs {
         })?;
         let compiled = tokio::task::spawn_blocking(move || skidway_sql::compile_query(&sql, cells)).await;
         let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the query: {error}")))?;
-        let Query { mut plan, columns, updating } = compiled.map_err(|error| JobError::Invalid(error.to_string()))?;
+        let Query { mut plan, columns, updating, limit } =
+            compiled.map_err(|error| JobError::Invalid(error.to_string()))?;
 
         self.catch_up().await?;
         let (image, node) = (self.broker.image(), self.broker.node_id());
@@ -81,10 +82,15 @@ impl Jobs {
         let log = QueryLog {
             cluster: BrokerLog::for_reading(&self.broker, cancelled),
             result_name: plan.sinks().flat_map(|sink| sink.topics.clone()).collect(),
-            writer: RowWriter { result: imaginary_topic(), heading: Some(heading), lines: sender },
+            writer: RowWriter {
+                result: imaginary_topic(),
+                heading: Some(heading),
+                lines: sender,
+                rows_left: limit.unwrap_or(u64::MAX),
+                control: control.clone(),
+            },
             nowhere: imaginary_topic(),
             has_started: AtomicBool::new(false),
-            control: control.clone(),
         };
         let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
         let changelog = Changelog { topic: log.nowhere.clone(), key_groups };
@@ -97,12 +103,12 @@ impl Jobs {
 }
 
 fn run(job: &Job, log: QueryLog, _permit: OwnedSemaphorePermit) {
-    let (control, lines) = (log.control.clone(), log.writer.lines.clone());
+    let (control, lines) = (log.writer.control.clone(), log.writer.lines.clone());
     tracing::info!("a query has started");
     let last = match job.run(&(Arc::new(log) as Arc<dyn Log>), &control) {
-        Outcome::Finished => json!({ "finished": true }),
+        Outcome::Finished | Outcome::Stopped => json!({ "finished": true }),
         Outcome::Failed(cause) => json!({ "error": cause }),
-        Outcome::Stopped | Outcome::Abandoned => json!({ "error": "the query was stopped" }),
+        Outcome::Abandoned => json!({ "error": "the query was stopped" }),
     };
     // The caller may have gone.
     let _ = lines.blocking_send(format!("{last}\n").into());
@@ -121,7 +127,6 @@ struct QueryLog {
     /// Takes the changelog and the dead letters, and stays empty.
     nowhere: Topic,
     has_started: AtomicBool,
-    control: Arc<Control>,
 }
 
 impl Log for QueryLog {
@@ -158,7 +163,7 @@ impl Log for QueryLog {
         if !self.has_started.swap(true, Ordering::Relaxed) {
             return Ok(Box::new(self.writer.clone()));
         }
-        Err(Failure::Fatal(match self.control.status().phase {
+        Err(Failure::Fatal(match self.writer.control.status().phase {
             Phase::Restarting(cause) => format!("{cause}; run the query again"),
             _ => "a table has new partitions; run the query again".into(),
         }))
@@ -179,6 +184,9 @@ struct RowWriter {
     /// Goes out with the first commit, which fixes where the query starts to read.
     heading: Option<serde_json::Value>,
     lines: mpsc::Sender<Vec<u8>>,
+    /// Of the query's `LIMIT`. Using it up is the only reason for a stop.
+    rows_left: u64,
+    control: Arc<Control>,
 }
 
 impl Writer for RowWriter {
@@ -194,6 +202,10 @@ impl Writer for RowWriter {
                 lines.extend([b"{\"kind\":\"", kind, b"\",\"row\":", row, b"}\n"].into_iter().flatten());
             }
             send(lines)?;
+            self.rows_left = self.rows_left.saturating_sub(batch.header.record_count as u64);
+        }
+        if self.rows_left == 0 {
+            self.control.stop();
         }
         Ok(())
     }
