@@ -17,7 +17,7 @@ pub(crate) struct TableDefinition {
     pub watermark: Option<(Ident, Box<Expr>)>,
     pub primary_key: Option<(Location, Vec<Ident>)>,
     pub options: Vec<Setting>,
-    pub like: Option<Like>,
+    pub like: Option<Box<Like>>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +49,7 @@ pub(super) fn definition(parser: &mut Parser) -> Result<TableDefinition> {
     }
     let at = here(parser);
     if words(parser, "LIKE") {
-        table.like = Some(like::parse(parser)?);
+        table.like = Some(Box::new(like::parse(parser)?));
     }
     if words(parser, "AS") {
         return refuse(at, "CREATE TABLE ... AS is not supported; declare the columns, then write INSERT INTO");
