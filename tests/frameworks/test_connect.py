@@ -85,6 +85,7 @@ def test_mirror_maker_copies_records_settings_and_offsets_from_kafka(
     assert Group(kafka.address, "billing").commit("orders", 200) == Error.NONE
 
     [settings] = re.findall(r"```properties\n(.*?)```", (programs.ROOT / "docs/migration.md").read_text(), re.DOTALL)
+    settings += "skidway.plugin.discovery = service_load\n"  # Scanning every jar would take most of the test's time.
     file = tmp_path / "mm2.properties"
     file.write_text(
         settings.replace("kafka.example:9092", kafka.address).replace("one.example:9092", cluster.bootstrap)
