@@ -39,6 +39,7 @@ SUPPORTED = [
     "nexmark",
     "over-windows",
     "pulsar-tables",
+    "query-shapes",
     "regular-joins",
     "retractions",
     "scalar-types",

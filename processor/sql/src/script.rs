@@ -33,7 +33,7 @@ pub(crate) fn declare(
         match statement {
             Statement::Set(_) => {}
             Statement::CreateTable(creation, definition) => {
-                let (table, rows) = define_table(creation.name.clone(), definition, &catalog, zone, budget)?;
+                let (table, rows) = define_table(creation.name.clone(), *definition, &catalog, zone, budget)?;
                 catalog.create(&creation, Entry { table: Some(table), rows })?;
             }
             Statement::CreateView(creation, view) => {

@@ -255,7 +255,8 @@ impl Grouping {
             if keys.as_ref() != Some(&windowed.partition) || !filters_whole_keys {
                 return refuse(
                     at,
-                    "group a SESSION by its PARTITION BY columns, window_start and window_end, and filter its rows in a view before it",
+                    "group a SESSION by its PARTITION BY columns, window_start and window_end, \
+                     and filter its rows in a view before it",
                 );
             }
         }

@@ -266,7 +266,8 @@ impl Binder<'_> {
             _ => refuse(
                 at,
                 format!(
-                    "this {name} is not supported with OVER; there are ROW_NUMBER(), LAG(value[, offset[, default]]) and the aggregates"
+                    "this {name} is not supported with OVER; \
+                     there are ROW_NUMBER(), LAG(value[, offset[, default]]) and the aggregates"
                 ),
             ),
         }

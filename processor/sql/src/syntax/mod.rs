@@ -27,7 +27,7 @@ use dialect::FlinkDialect;
 #[derive(Debug)]
 pub(crate) enum Statement {
     Set(Setting),
-    CreateTable(Creation, TableDefinition),
+    CreateTable(Creation, Box<TableDefinition>),
     CreateView(Creation, ViewDefinition),
     Drop { name: Ident, temporary: bool, if_exists: bool },
 }
@@ -194,7 +194,7 @@ fn create(parser: &mut Parser) -> Result<Statement> {
     let if_not_exists = words(parser, "IF NOT EXISTS");
     let creation = Creation { name: table_name(&parser.parse_object_name(false)?)?, temporary, if_not_exists };
     if kind == Keyword::TABLE {
-        return Ok(Statement::CreateTable(creation, table::definition(parser)?));
+        return Ok(Statement::CreateTable(creation, Box::new(table::definition(parser)?)));
     }
     let columns = if parser.peek_token_ref().token == Token::LParen { names(parser)? } else { Vec::new() };
     comment(parser)?;

@@ -133,7 +133,8 @@ fn deduplication_follows_its_kind_of_time() {
         (spec.mode, spec.order.len(), spec.latest_first)
     };
     let updating = RankMode::Updating { input_retracts: false };
-    assert_eq!(by("ts"), (RankMode::FirstByTime { time_column: 2 }, 1, false));
+    let time_column = rank("PARTITION BY k ORDER BY ts", "place = 1").order[0].column;
+    assert_eq!(by("ts"), (RankMode::FirstByTime { time_column }, 1, false));
     assert_eq!(by("ts DESC"), (updating, 1, true));
     assert_eq!(by("arrived"), (updating, 0, false));
     assert_eq!(by("arrived DESC"), (updating, 0, true));
@@ -165,7 +166,8 @@ fn allowed_lateness_makes_a_window_aggregate_updating() {
 #[test]
 fn processing_time_windows_need_no_column() {
     let plan = plan(
-        "SELECT k, COUNT(*) FROM TUMBLE(TABLE a, DESCRIPTOR(arrived), INTERVAL '1' HOUR) GROUP BY k, window_start, window_end",
+        "SELECT k, COUNT(*) FROM TUMBLE(TABLE a, DESCRIPTOR(arrived), INTERVAL '1' HOUR) \
+         GROUP BY k, window_start, window_end",
     );
     let by_clock =
         |operator: &Operator| matches!(operator, Operator::WindowAggregate(spec) if spec.time == Time::Processing);
