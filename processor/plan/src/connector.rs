@@ -217,9 +217,8 @@ impl SinkSpec {
     pub fn accepts(&self) -> Changes {
         match (&self.destination, &self.value.format) {
             (Destination::UpsertKafka, _) => Changes::Upserts,
-            (Destination::Print { .. } | Destination::Blackhole | Destination::Caller, _) | (_, Format::DebeziumJson { .. }) => {
-                Changes::Retractions
-            }
+            (Destination::Print { .. } | Destination::Blackhole | Destination::Caller, _)
+            | (_, Format::DebeziumJson { .. }) => Changes::Retractions,
             (Destination::Kafka, _) => Changes::Inserts,
         }
     }
