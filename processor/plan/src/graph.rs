@@ -220,7 +220,10 @@ impl JobPlan {
 }
 
 fn check_source(spec: &SourceSpec) -> Result<(), PlanError> {
-    require(spec.topics.is_empty() != matches!(spec.feed, crate::Feed::Listed), "a source's topics do not fit its feed")?;
+    require(
+        spec.topics.is_empty() != matches!(spec.feed, crate::Feed::Listed),
+        "a source's topics do not fit its feed",
+    )?;
     require(!spec.upsert || spec.key_format.is_some(), "an upsert source has no key")?;
     require(spec.fields.len() == spec.columns.columns.len(), "a source's fields differ from its columns")?;
     spec.fields.iter().zip(&spec.columns.columns).try_for_each(|(field, column)| match field {

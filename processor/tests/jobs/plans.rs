@@ -6,9 +6,10 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::TimestampMillisecondType;
 use serde_json::{Value, json};
 use skidway_plan::{
-    AggregateCall, AggregateFunction, Bound, CalcSpec, Column, ColumnRef, Destination, Edge, Feed, Expression, ExpressionError,
-    ExpressionRef, Format, JobPlan, JsonOptions, NodeIndex, Operator, OperatorId, Payload, RowType, SinkPartitioner,
-    SinkSpec, SourceField, SourceSpec, SqlType, Startup, WatermarkEmit, WatermarkSpec, Window, WindowAggregateSpec,
+    AggregateCall, AggregateFunction, Bound, CalcSpec, Column, ColumnRef, Destination, Edge, Expression,
+    ExpressionError, ExpressionRef, Feed, Format, JobPlan, JsonOptions, NodeIndex, Operator, OperatorId, Payload,
+    RowType, SinkPartitioner, SinkSpec, SourceField, SourceSpec, SqlType, Startup, WatermarkEmit, WatermarkSpec,
+    Window, WindowAggregateSpec,
 };
 
 pub const KEY: usize = 0;
@@ -114,8 +115,20 @@ impl Pipeline {
         keys: &[usize],
         calls: &[(AggregateFunction, Option<usize>)],
     ) -> Self {
-        let aggregates = calls.iter().map(|&(function, argument)| AggregateCall { function, argument, distinct: false, filter: None });
-        let spec = WindowAggregateSpec { window, time: skidway_plan::Time::Event(time_column), zone: jiff::tz::TimeZone::UTC, keys: keys.into(), aggregates: aggregates.collect(), allowed_lateness_ms: 0 };
+        let aggregates = calls.iter().map(|&(function, argument)| AggregateCall {
+            function,
+            argument,
+            distinct: false,
+            filter: None,
+        });
+        let spec = WindowAggregateSpec {
+            window,
+            time: skidway_plan::Time::Event(time_column),
+            zone: jiff::tz::TimeZone::UTC,
+            keys: keys.into(),
+            aggregates: aggregates.collect(),
+            allowed_lateness_ms: 0,
+        };
         let edge = Edge::key_hash(self.last, keys.into());
         self.then(Operator::WindowAggregate(spec), vec![edge])
     }

@@ -208,7 +208,10 @@ fn a_row_without_a_time_fails_an_aggregate_and_is_dropped_by_a_bare_window() {
     };
     assert!(run(&load(), sums(source()), 2).failure().contains("event time `t` is NULL"));
 
-    let (log, assign) = (load(), WindowAssignSpec { window: tumble(10), time: skidway_plan::Time::Event(TIME), zone: jiff::tz::TimeZone::UTC });
+    let (log, assign) = (
+        load(),
+        WindowAssignSpec { window: tumble(10), time: skidway_plan::Time::Event(TIME), zone: jiff::tz::TimeZone::UTC },
+    );
     let plan = Pipeline::from(with_watermark(source(), 0, WatermarkEmit::OnEvent))
         .forward(Operator::WindowAssign(assign))
         .sink(&[("end", 4), ("sum", VALUE)], |_| {});
