@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::value::parse_within;
 use crate::{Kind, Setting};
 
 const LEVEL: &str = "Recompression uses the codec's default level.";
@@ -41,7 +42,29 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 
 /// Returns `None` if the name is not one of these.
 pub(crate) fn check(name: &str, value: &str) -> Option<Result<(), String>> {
-    INERT.iter().find(|(known, ..)| *known == name).map(|(_, kind, ..)| kind.check(value.trim()))
+    let (_, kind, ..) = INERT.iter().find(|(known, ..)| *known == name)?;
+    Some(kind.check(value.trim()).and_then(|()| check_range(name, value.trim())))
+}
+
+/// What Kafka would refuse is refused here too, so that a topic's settings can be copied back to it.
+fn check_range(name: &str, value: &str) -> Result<(), String> {
+    let within =
+        |min: i32, max: Option<i32>| parse_within::<i64>(value, Some(min.into()), max.map(f64::from)).map(drop);
+    let is_replica =
+        |item: &str| item.split_once(':').is_some_and(|(a, b)| [a, b].iter().all(|id| id.parse::<u32>().is_ok()));
+    match name {
+        "compression.gzip.level" if value != "-1" => within(1, Some(9)),
+        "compression.lz4.level" => within(1, Some(17)),
+        "compression.zstd.level" => within(-131_072, Some(22)),
+        "file.delete.delay.ms" => within(0, None),
+        "local.retention.bytes" | "local.retention.ms" => within(-2, None),
+        "leader.replication.throttled.replicas" | "follower.replication.throttled.replicas"
+            if value != "*" && !value.split(',').map(str::trim).all(|item| item.is_empty() || is_replica(item)) =>
+        {
+            Err("it must be *, or a list of PARTITION:BROKER".to_owned())
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn list(overrides: &BTreeMap<String, String>) -> impl Iterator<Item = Setting> {

@@ -68,12 +68,15 @@ impl TopicSettings {
         let mut settings = node.topic_defaults.clone();
         for (name, value) in overrides {
             settings.set(name, value)?;
+            if name == "min.insync.replicas" && settings.min_insync_replicas.is_none() {
+                return Err(SettingError::invalid(name, value, "it must be a whole number".to_owned()));
+            }
         }
         settings.check()?;
         Ok(settings)
     }
 
-    /// Kafka's settings that have no meaning here are checked for their type, and change nothing.
+    /// Kafka's settings that have no meaning here are checked as Kafka checks them, and change nothing.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
         match self.set_row(name, value).or_else(|| inert::check(name, value)) {
             Some(outcome) => outcome.map_err(|cause| SettingError::invalid(name, value, cause)),

@@ -6,11 +6,11 @@ use skidway_protocol::messages::create_partitions_response::CreatePartitionsTopi
 use skidway_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
 use super::Call;
-use super::wire::{admin_timeout_ms, error_fields, node_ids, repeated};
+use super::wire::{admin_timeout_ms, drop_repeats, error_fields, node_ids};
 use crate::controller::{Command, Refusal};
 
-pub(super) async fn handle(call: &Call, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
-    let twice = repeated(request.topics.iter().map(|topic| topic.name.clone()));
+pub(super) async fn handle(call: &Call, mut request: CreatePartitionsRequest) -> CreatePartitionsResponse {
+    let twice = drop_repeats(&mut request.topics, |topic| topic.name.clone());
     let command = |topic: &CreatePartitionsTopic| {
         if twice.contains(&topic.name) {
             return Err(Refusal::new(ErrorCode::InvalidRequest, "the request names the topic twice"));

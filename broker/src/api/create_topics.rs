@@ -5,15 +5,13 @@ use skidway_protocol::messages::create_topics_response::{CreatableTopicConfigs, 
 use skidway_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use skidway_protocol::{ErrorCode, TopicId};
 
-use super::wire::{admin_timeout_ms, error_fields, node_ids, repeated, text};
+use super::wire::{admin_timeout_ms, drop_repeats, error_fields, node_ids, text};
 use super::{Call, describe_configs};
 use crate::controller::{Command, Layout, Outcome, Refusal};
 use crate::metadata::{Configs, is_internal};
 
 pub(super) async fn handle(call: &Call, mut request: CreateTopicsRequest) -> CreateTopicsResponse {
-    let twice = repeated(request.topics.iter().map(|topic| topic.name.clone()));
-    let mut unanswered = twice.clone();
-    request.topics.retain(|topic| !twice.contains(&topic.name) || unanswered.remove(&topic.name));
+    let twice = drop_repeats(&mut request.topics, |topic| topic.name.clone());
     let ids: Vec<_> = request.topics.iter().map(|_| TopicId(call.broker.host.uuid())).collect();
     let command = |(topic, &id): (&CreatableTopic, _)| {
         if twice.contains(&topic.name) {
@@ -25,29 +23,33 @@ pub(super) async fn handle(call: &Call, mut request: CreateTopicsRequest) -> Cre
                 "the name is kept for a topic that the broker creates itself",
             ));
         }
-        let (name, validate_only) = (topic.name.to_string(), request.validate_only);
-        Ok(Command::CreateTopic { id, name, layout: layout(topic)?, configs: configs(topic)?, validate_only })
+        // As in Kafka, the name and the settings are judged first, so the controller sees a malformed topic too.
+        let (configs, layout) = (configs(topic), layout(topic));
+        let validate_only = request.validate_only || configs.is_err() || layout.is_err();
+        let layout = layout.unwrap_or(Layout::Counts { partitions: Some(1), replication_factor: Some(1) });
+        let (name, configs) = (topic.name.to_string(), configs.unwrap_or_default());
+        Ok(Command::CreateTopic { id, name, layout, configs, validate_only })
     };
     let commands = request.topics.iter().zip(&ids).map(command).collect();
     let results = call.submit(commands, admin_timeout_ms(request.timeout_ms)).await;
 
     let answers = request.topics.iter().zip(ids).zip(results).map(|((topic, id), result)| {
+        let result = result.and_then(|outcome| configs(topic).and(layout(topic)).map(|_| outcome));
         let (code, message) = error_fields(&result);
         let answer = CreatableTopicResult::default()
             .with_name(topic.name.clone())
             .with_error_code(code)
             .with_error_message(message);
         let Ok(Outcome::Topic { partitions, replication_factor }) = result else { return answer };
-        let described =
-            describe_configs::of_topic(&call.broker, &configs(topic).unwrap_or_default(), replication_factor as usize);
+        let given = configs(topic).unwrap_or_default();
+        let described = describe_configs::of_topic(&call.broker, &given, replication_factor as usize);
         let entries = described.into_iter().map(|described| {
             let entry = CreatableTopicConfigs::default().with_config_source(described.source() as i8);
-            entry.with_name(text(described.setting.name)).with_value(described.setting.value.as_deref().map(text))
+            let value = given.get(described.setting.name).or(described.setting.value.as_ref());
+            entry.with_name(text(described.setting.name)).with_value(value.map(|value| text(value)))
         });
         let answer = answer.with_num_partitions(partitions).with_replication_factor(replication_factor);
-        answer
-            .with_topic_id(if request.validate_only { TopicId::NONE } else { id }.0)
-            .with_configs(Some(entries.collect()))
+        answer.with_topic_id(id.0).with_configs(Some(entries.collect()))
     });
     CreateTopicsResponse::default().with_topics(answers.collect())
 }

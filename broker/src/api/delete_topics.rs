@@ -8,15 +8,15 @@ use skidway_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use skidway_protocol::{ErrorCode, TopicId};
 
 use super::Call;
-use super::wire::{admin_timeout_ms, error_fields, repeated, topic_name};
+use super::wire::{admin_timeout_ms, drop_repeats, error_fields, topic_name};
 use crate::controller::{Command, Refusal};
 use crate::metadata::{Image, Topic, is_internal};
 
 pub(super) async fn handle(call: &Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let timeout_ms = admin_timeout_ms(request.timeout_ms);
     let named = request.topic_names.into_iter().map(|name| DeleteTopicState::default().with_name(Some(name)));
-    let wanted: Vec<_> = request.topics.into_iter().chain(named).collect();
-    let twice = repeated(wanted.iter().map(|topic| (topic.name.clone(), topic.topic_id)));
+    let mut wanted: Vec<_> = request.topics.into_iter().chain(named).collect();
+    let twice = drop_repeats(&mut wanted, |topic| (topic.name.clone(), topic.topic_id));
     let image = call.broker.current_image(timeout_ms).await;
     let find = |topic: &DeleteTopicState| match twice.contains(&(topic.name.clone(), topic.topic_id)) {
         true => Err(Refusal::new(ErrorCode::InvalidRequest, "the request names the topic twice")),

@@ -2,7 +2,7 @@
 //!
 //! v1 added sources and synonyms, and v3 types and documentation.
 
-use skidway_config::{NodeSettings, Setting, TopicSettings};
+use skidway_config::{Kind, NodeSettings, Setting, TopicSettings};
 use skidway_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use skidway_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -36,8 +36,23 @@ pub(super) struct Described {
 }
 
 impl Described {
+    fn value(&self) -> Option<String> {
+        match self.synonyms.first() {
+            Some((_, Some(given), _)) if self.setting.live => as_shown(&self.setting, given),
+            _ => self.setting.value.clone(),
+        }
+    }
+
     pub fn source(&self) -> Source {
         self.synonyms.first().map_or(Source::Default, |(_, _, source)| *source)
+    }
+}
+
+/// A list keeps the order in which it was given, or tools that compare it with their own would see a change.
+fn as_shown(setting: &Setting, given: &str) -> Option<String> {
+    match setting.kind {
+        Kind::List => Some(given.split(',').map(str::trim).collect::<Vec<_>>().join(",")),
+        _ => setting.value.clone(),
     }
 }
 
@@ -51,7 +66,7 @@ pub(super) async fn handle(call: &Call, request: DescribeConfigsRequest) -> Desc
         };
         DescribeConfigsResourceResult::default()
             .with_name(text(described.setting.name))
-            .with_value(described.setting.value.as_deref().map(text))
+            .with_value(described.value().as_deref().map(text))
             .with_read_only(!described.setting.live)
             .with_config_source(described.source() as i8)
             .with_synonyms(described.synonyms.iter().filter(|_| request.include_synonyms).map(synonym).collect())
@@ -127,7 +142,7 @@ pub(super) fn of_topic(broker: &Broker, overrides: &Configs, replication_factor:
         .min_insync_replicas
         .get_or_insert(TopicSettings::default().min_insync_replicas_for(replication_factor) as i32);
     let describe = |setting: Setting| {
-        let own = overrides.get(setting.name).map(|value| (setting.name, Some(value.clone()), Source::Topic));
+        let own = overrides.get(setting.name).map(|value| (setting.name, as_shown(&setting, value), Source::Topic));
         let inherited = node_synonyms(broker, &image, &NodeSettings::names_behind(setting.name), &setting);
         Described { synonyms: own.into_iter().chain(inherited).collect(), setting: Setting { live: true, ..setting } }
     };

@@ -19,22 +19,13 @@ const RETRY_MS: u64 = 50;
 pub(super) async fn handle(call: &Call, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
     let is_metadata = matches!(&request.topics[..], [topic] if topic.topic_name.as_str() == METADATA_TOPIC
         && matches!(&topic.partitions[..], [partition] if partition.partition_index == 0));
-    let state = match is_metadata {
-        true => call
-            .broker
-            .host
-            .timeout(TIMEOUT_MS, ask_leader(call))
-            .await
-            .ok_or((ErrorCode::RequestTimedOut, "no controller is elected")),
-        false => Err((ErrorCode::UnknownTopicOrPartition, "the only quorum is partition 0 of __cluster_metadata")),
-    };
-    let state = match state {
-        Ok(state) => state,
-        Err((code, message)) => {
-            return DescribeQuorumResponse::default()
-                .with_error_code(code.code())
-                .with_error_message(Some(text(message)));
-        }
+    if !is_metadata {
+        return no_such_quorum(request);
+    }
+    let Some(state) = call.broker.host.timeout(TIMEOUT_MS, ask_leader(call)).await else {
+        return DescribeQuorumResponse::default()
+            .with_error_code(ErrorCode::RequestTimedOut.code())
+            .with_error_message(Some(text("no controller is elected")));
     };
     let image = call.broker.image();
     let replica = |member: &MemberState| {
@@ -71,6 +62,18 @@ pub(super) async fn handle(call: &Call, request: DescribeQuorumRequest) -> Descr
             TopicData::default().with_topic_name(topic_name(METADATA_TOPIC)).with_partitions(vec![partition]),
         ])
         .with_nodes(state.members.iter().filter(|member| member.voter && call.version >= 2).map(node).collect())
+}
+
+fn no_such_quorum(request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    let unknown = PartitionData::default()
+        .with_error_code(ErrorCode::UnknownTopicOrPartition.code())
+        .with_error_message(Some(text("the only quorum is partition 0 of __cluster_metadata")));
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions =
+            topic.partitions.iter().map(|asked| unknown.clone().with_partition_index(asked.partition_index));
+        TopicData::default().with_partitions(partitions.collect()).with_topic_name(topic.topic_name)
+    });
+    DescribeQuorumResponse::default().with_topics(topics.collect())
 }
 
 async fn ask_leader(call: &Call) -> QuorumState {

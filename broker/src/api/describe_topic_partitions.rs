@@ -25,18 +25,24 @@ pub(super) async fn handle(call: &Call, request: DescribeTopicPartitionsRequest)
         request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
     let bad_cursor =
         request.cursor.is_some() && (first_index < 0 || (!request.topics.is_empty() && !names.contains(first_name)));
+    if bad_cursor {
+        let refused = Topic::default().with_error_code(ErrorCode::InvalidRequest.code());
+        let topics = request.topics.iter().map(|topic| refused.clone().with_name(Some(topic.name.clone())));
+        return DescribeTopicPartitionsResponse::default().with_topics(topics.collect());
+    }
     let mut room = request.response_partition_limit.clamp(1, MAX_PAGE_PARTITIONS) as usize;
     let mut response = DescribeTopicPartitionsResponse::default();
 
-    for &name in names.iter().filter(|&&name| bad_cursor || name >= first_name) {
+    for &name in names.iter().filter(|&&name| name >= first_name) {
+        if room == 0 {
+            return response.with_next_cursor(Some(Cursor::default().with_topic_name(topic_name(name))));
+        }
         let answer =
             Topic::default().with_name(Some(topic_name(name))).with_topic_authorized_operations(TOPIC_OPERATIONS);
-        let Some(topic) = image.topic(name).filter(|_| !bad_cursor) else {
+        let Some(topic) = image.topic(name) else {
             let missing =
                 check_topic_name(name).err().map_or(ErrorCode::UnknownTopicOrPartition, |refusal| refusal.code());
-            response
-                .topics
-                .push(answer.with_error_code(if bad_cursor { ErrorCode::InvalidRequest } else { missing }.code()));
+            response.topics.push(answer.with_error_code(missing.code()));
             continue;
         };
         let mut states = topic.states().skip(if name == first_name { first_index as usize } else { 0 });
@@ -52,12 +58,10 @@ pub(super) async fn handle(call: &Call, request: DescribeTopicPartitionsRequest)
                 .with_offline_replicas(broker_ids(image.offline_replicas(state)))
         });
         let page: Vec<_> = page.collect();
-        if room > 0 {
-            room -= page.len();
-            response
-                .topics
-                .push(answer.with_topic_id(topic.id.0).with_is_internal(is_internal(name)).with_partitions(page));
-        }
+        room -= page.len();
+        response
+            .topics
+            .push(answer.with_topic_id(topic.id.0).with_is_internal(is_internal(name)).with_partitions(page));
         if let Some((id, _)) = states.next() {
             return response.with_next_cursor(Some(
                 Cursor::default().with_topic_name(topic_name(name)).with_partition_index(id.index),

@@ -3,6 +3,8 @@
 //! v2 added isolation, v4 leader epochs, v5 OFFSET_NOT_AVAILABLE (KIP-207), v7 the greatest timestamp, and v8 and v9
 //! questions about tiered storage, of which there is none here.
 
+use std::collections::BTreeSet;
+
 use skidway_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use skidway_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use skidway_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
@@ -20,10 +22,10 @@ pub(super) async fn handle(call: &Call, request: ListOffsetsRequest) -> ListOffs
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|wanted| (&topic.name, wanted.partition_index)));
     let twice = repeated(keys.collect::<Vec<_>>());
-    let mut response = ListOffsetsResponse::default();
+    let (mut response, mut answered) = (ListOffsetsResponse::default(), BTreeSet::new());
     for topic in &request.topics {
         let mut answers = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
-        for wanted in &topic.partitions {
+        for wanted in topic.partitions.iter().filter(|wanted| answered.insert((&topic.name, wanted.partition_index))) {
             let found = match twice.contains(&(&topic.name, wanted.partition_index)) {
                 true => Err(ErrorCode::InvalidRequest),
                 false => find(call, &topic.name, wanted, isolation).await,
@@ -52,14 +54,15 @@ async fn find(
     wanted: &ListOffsetsPartition,
     isolation: Isolation,
 ) -> Result<Option<Found>, ErrorCode> {
-    let partition = call.local_partition(call.broker.image().topic(topic), wanted.partition_index)?;
+    let partition = call.local_partition(call.broker.image().topic(topic), wanted.partition_index);
+    let epoch = known_epoch(wanted.current_leader_epoch);
     let query = match (wanted.timestamp, call.version) {
         (0.., _) => OffsetQuery::Timestamp(wanted.timestamp),
         (-1, _) => OffsetQuery::Latest,
         (-2, _) | (-4, 8..) => OffsetQuery::Earliest,
         (-3, 7..) => OffsetQuery::MaxTimestamp,
-        (-5, 9..) => return partition.settings_as_leader().map(|_| None),
+        (-5, 9..) => return partition?.find_offset(OffsetQuery::Earliest, isolation, epoch).await.map(|_| None),
         _ => return Err(ErrorCode::UnsupportedVersion),
     };
-    partition.find_offset(query, isolation, known_epoch(wanted.current_leader_epoch)).await
+    partition?.find_offset(query, isolation, epoch).await
 }

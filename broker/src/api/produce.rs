@@ -1,13 +1,13 @@
 //! Produce: append one batch to each partition, and answer once it is as safe as `acks` asks.
 //!
-//! v7 allows zstd, v8 added error messages, v10 names the new leader, v12 adds the partition to its transaction
-//! (KIP-890), and v13 names topics by id.
+//! v7 allows zstd, v8 added error messages, v10 names the new leader, v11 knows TRANSACTION_ABORTABLE, v12 adds the
+//! partition to its transaction (KIP-890), and v13 names topics by id.
 
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use skidway_protocol::batch::{self, BatchError};
+use skidway_protocol::batch::{self, Batch, BatchError};
 use skidway_protocol::messages::produce_request::TopicProduceData;
 use skidway_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
@@ -89,12 +89,16 @@ async fn append(
     acks: i16,
     transaction: Option<Transaction<'_>>,
 ) -> Result<Receipt, Failure> {
+    let (topic, records) = (topic?, records.unwrap_or_default());
+    topic.partition(index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+    if call.version < 7 && Batch::parse(&records).is_ok_and(|batch| batch.header.codec() == Codec::Zstd) {
+        return Err(Refusal::new(ErrorCode::UnsupportedCompressionType, "zstd needs Produce v7 or later").into());
+    }
     let until = match acks {
         0 | 1 => Stage::Written,
         -1 => Stage::Committed,
         _ => return Err(ErrorCode::InvalidRequiredAcks.into()),
     };
-    let topic = topic?;
     if is_internal(&topic.name) {
         return Err(Refusal::new(
             ErrorCode::InvalidTopicException,
@@ -105,11 +109,16 @@ async fn append(
     let partition = call.local_partition(Some(topic), index)?;
     let settings = partition.settings_as_leader()?;
     let limits = call.broker.batch_limits(&settings);
-    let batch = batch::validate(records.unwrap_or_default(), &limits).map_err(refused)?;
-    if call.version < 7 && batch.header.codec() == Codec::Zstd {
-        return Err(Refusal::new(ErrorCode::UnsupportedCompressionType, "zstd needs Produce v7 or later").into());
-    }
-    Ok(call.broker.produce(&partition, &settings, batch, until, transaction).await?)
+    let batch = batch::validate(records, &limits).map_err(refused)?;
+    let may_abort = call.version >= 11 && batch.header.is_transactional();
+    call.broker.produce(&partition, &settings, batch, until, transaction).await.map_err(|refusal| {
+        match refusal.code() {
+            ErrorCode::InvalidTxnState if may_abort => {
+                Refusal::new(ErrorCode::TransactionAbortable, refusal.message).into()
+            }
+            _ => refusal.into(),
+        }
+    })
 }
 
 /// Names are copied, so that a reply that has to wait does not keep the request's frame in memory.

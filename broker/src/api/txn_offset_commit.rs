@@ -12,6 +12,7 @@ use skidway_storage::rules::Rule;
 
 use super::Call;
 use super::coordinated::{codes, commit_error, producer};
+use super::wire::partition_id;
 use crate::coordinator::{self, Enlisted};
 use crate::group::{self, Claim, CommitKind, GroupShard, NewOffset};
 use crate::metadata::OFFSETS_TOPIC;
@@ -27,10 +28,12 @@ pub(super) async fn handle(call: &Call, request: TxnOffsetCommitRequest) -> TxnO
         ErrorCode::InvalidTxnState if call.version >= 4 => ErrorCode::TransactionAbortable,
         error => commit_error(transaction::for_version(error, false)),
     }));
+    let image = call.broker.image();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let answer = TxnOffsetCommitResponsePartition::default().with_partition_index(partition.partition_index);
-            answer.with_error_code(next_code())
+            let (code, known) = (next_code(), partition_id(&image, &topic.name, partition.partition_index));
+            answer.with_error_code(known.map_or_else(|refusal| refusal.code().code(), |_| code))
         });
         TxnOffsetCommitResponseTopic::default().with_partitions(partitions.collect()).with_name(topic.name)
     });
@@ -55,6 +58,10 @@ async fn commit(call: &Call, request: &TxnOffsetCommitRequest) -> Result<Vec<Res
         })
     });
     let offsets: Vec<_> = offsets.collect();
+    let image = broker.image();
+    if offsets.iter().all(|offset| partition_id(&image, offset.topic, offset.index).is_err()) {
+        return Err(ErrorCode::UnknownTopicOrPartition);
+    }
     group::check_writable(id)?;
     let shard = coordinator::shard_of::<GroupShard>(broker, id).await?;
     for _ in 0..VERIFICATIONS {

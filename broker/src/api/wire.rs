@@ -60,6 +60,13 @@ pub(super) fn repeated<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeSet<T
     items.into_iter().filter_map(|item| seen.replace(item)).collect()
 }
 
+/// As [`repeated`], and leaves only the first of each in the list, since Kafka answers such an item once.
+pub(super) fn drop_repeats<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) -> BTreeSet<K> {
+    let (twice, mut seen) = (repeated(items.iter().map(&key)), BTreeSet::new());
+    items.retain(|item| seen.insert(key(item)));
+    twice
+}
+
 pub(super) fn partition_id(image: &Image, topic: &str, index: i32) -> Result<PartitionId, Refusal> {
     let known = image.topic(topic).filter(|topic| topic.partition(index).is_some());
     let missing = || {

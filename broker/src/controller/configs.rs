@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use skidway_config::{Kind, NodeSettings, Setting, SettingError, TopicSettings};
 use skidway_protocol::{ErrorCode, NodeId};
 
-use super::{Draft, Refusal};
+use super::{Draft, Refusal, check_topic_name};
 use crate::metadata::{Configs, Record};
 use crate::settings::with_dynamic;
 
@@ -38,11 +38,16 @@ impl Draft<'_> {
     ) -> Result<(), Refusal> {
         match target {
             ConfigTarget::Topic(name) => {
-                let topic = self.topic(&name)?;
-                let kept = if replace { Configs::new() } else { Configs::clone(&topic.configs) };
+                let present = self.image.topic(&name).filter(|_| !replace);
+                let kept = present.map(|topic| Configs::clone(&topic.configs)).unwrap_or_default();
                 let in_force = TopicSettings::resolve(&self.settings, &kept).map_err(invalid)?.list(&kept);
                 let configs = edited(kept, edits, &in_force)?;
+                if name.is_empty() {
+                    return Err(Refusal::new(ErrorCode::InvalidRequest, "the defaults of topics are node settings"));
+                }
+                check_topic_name(&name)?;
                 self.check_topic_configs(&configs)?;
+                let topic = self.topic(&name)?;
                 if !validate_only && configs != *topic.configs {
                     self.record(Record::TopicConfigs(topic.id, configs.into()));
                     topic.states().for_each(|(id, _)| self.update_partition(id, |_| ()));
@@ -79,7 +84,7 @@ impl Draft<'_> {
                         format!("{name} cannot be changed while running: set it in the node's file and restart");
                     return Err(Refusal::new(ErrorCode::InvalidRequest, message));
                 }
-                result => result.map_err(invalid)?,
+                result => result.map_err(|error| Refusal::new(ErrorCode::InvalidRequest, error.to_string()))?,
             }
             if node.is_some() && matches!(name.as_str(), "min.insync.replicas" | "unclean.leader.election.enable") {
                 return Err(invalid(format!(
@@ -108,7 +113,7 @@ fn edited(mut configs: Configs, edits: Vec<(String, ConfigEdit)>, in_force: &[Se
         };
         let list = in_force.iter().find(|setting| setting.name == name && setting.kind == Kind::List);
         let list = list.ok_or_else(|| invalid(format!("{name:?} is not a list, so it can only be set or deleted")))?;
-        let mut list: Vec<_> = items(list.value.as_deref().unwrap_or_default()).collect();
+        let mut list: Vec<_> = items(configs.get(&name).or(list.value.as_ref()).map_or("", String::as_str)).collect();
         for item in items(&text) {
             match (append, list.contains(&item)) {
                 (true, false) => list.push(item),
@@ -116,7 +121,8 @@ fn edited(mut configs: Configs, edits: Vec<(String, ConfigEdit)>, in_force: &[Se
                 _ => {}
             }
         }
-        configs.insert(name, list.join(","));
+        let list = list.join(",");
+        configs.insert(name, list);
     }
     Ok(configs)
 }

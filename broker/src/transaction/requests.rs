@@ -183,7 +183,8 @@ impl TransactionShard {
         if known.state != State::Ongoing && (outcome, version) != (Outcome::Abort, Version::V2) {
             return Err(ErrorCode::InvalidTxnState);
         }
-        let mut prepared = Transaction { state: State::Prepared(outcome), version, ..known.clone() };
+        let started_ms = if known.state == State::Ongoing { known.started_ms } else { step.now.wall_ms };
+        let mut prepared = Transaction { state: State::Prepared(outcome), version, started_ms, ..known.clone() };
         if version == Version::V2 {
             prepared.previous = Some(producer);
             prepared.producer = producer.bumped();

@@ -74,6 +74,8 @@ fn every_topic_setting_of_kafka_4_is_listed_and_accepted() {
         segment.bytes segment.index.bytes segment.jitter.ms segment.ms unclean.leader.election.enable";
     let listed = TopicSettings::default().list(&BTreeMap::new());
     assert_eq!(Vec::from_iter(listed.iter().map(|setting| setting.name)), Vec::from_iter(kafka.split_whitespace()));
-    let all = listed.into_iter().map(|setting| (setting.name.to_owned(), setting.value.unwrap_or_default())).collect();
-    assert_eq!(TopicSettings::resolve(&NodeSettings::default(), &all), Ok(TopicSettings::default()));
+    // Only min.insync.replicas is unset, and as in Kafka a topic cannot give it as empty text.
+    let all = listed.into_iter().map(|setting| (setting.name.to_owned(), setting.value.unwrap_or("2".into())));
+    let expected = TopicSettings { min_insync_replicas: Some(2), ..TopicSettings::default() };
+    assert_eq!(TopicSettings::resolve(&NodeSettings::default(), &all.collect()), Ok(expected));
 }

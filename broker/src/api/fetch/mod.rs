@@ -1,6 +1,6 @@
 //! Fetch: read from many partitions, waiting up to `max_wait_ms` for `min_bytes`.
 //!
-//! v7 added sessions (KIP-227), v9 leader epochs, v10 zstd, v11 reading from a follower in the client's rack
+//! v7 added sessions (KIP-227), v9 leader epochs, v11 reading from a follower in the client's rack
 //! (KIP-392), v12 divergence, v13 topic ids, and v16 the new leader's address. Followers do not use this request.
 
 mod encode;
@@ -81,7 +81,7 @@ impl Reader<'_> {
                     .and_then(|rack| partition.nearer_replica(&request, |node| self.is_near(&image, node, rack)))
                 {
                     Some(redirect) => Ok(redirect),
-                    None => partition.read(&request, &watch).and_then(|fetched| self.check_codec(fetched)),
+                    None => partition.read(&request, &watch),
                 }
             });
             let ends_wait =
@@ -98,20 +98,5 @@ impl Reader<'_> {
 
     fn is_near(&self, image: &Image, node: NodeId, rack: &str) -> bool {
         image.rack(node) == Some(rack) && self.call.endpoint(image, node).is_some()
-    }
-
-    /// A client from before v10 cannot know zstd.
-    fn check_codec(&self, fetched: Fetched) -> Outcome {
-        if self.call.version >= 10 {
-            return Ok(fetched);
-        }
-        let bytes = fetched.records.into_bytes().map_err(|_| ErrorCode::KafkaStorageError)?;
-        if skidway_protocol::batch::batches(&bytes)
-            .flatten()
-            .any(|batch| batch.header.codec() == skidway_protocol::Codec::Zstd)
-        {
-            return Err(ErrorCode::UnsupportedCompressionType);
-        }
-        Ok(Fetched { records: crate::reply::Records::Copied(bytes), ..fetched })
     }
 }

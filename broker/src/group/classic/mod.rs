@@ -169,7 +169,7 @@ impl ClassicGroup {
         self.generation
     }
 
-    /// As in Kafka, metadata and assignments are shown only while they belong together.
+    /// As in Kafka, a rebalancing group shows no protocol or metadata, and the assignments from before.
     pub fn describe(&self) -> DescribedGroup {
         let protocol = self.protocol.as_deref().filter(|_| self.phase == Phase::Stable);
         let members = self.members.iter().map(|(id, member)| {
@@ -179,7 +179,7 @@ impl ClassicGroup {
                 .with_client_id(text(&member.client_id))
                 .with_client_host(text(&member.client_host))
                 .with_member_metadata(protocol.and_then(|name| member.metadata(name)).cloned().unwrap_or_default())
-                .with_member_assignment(protocol.map(|_| member.assignment.clone()).unwrap_or_default())
+                .with_member_assignment(member.assignment.clone())
         });
         DescribedGroup::default()
             .with_group_state(text(self.state()))

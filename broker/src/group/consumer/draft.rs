@@ -95,7 +95,8 @@ impl<'a> Draft<'a> {
         if self.group.epoch.number > self.group.target_epoch {
             self.assign(image);
         }
-        match self.group.reconcile(id, owned) {
+        let unsubscribed = || needs_new_target.then(|| self.group.revoke_unsubscribed(image, id)).flatten();
+        match self.group.reconcile(id, owned).or_else(unsubscribed) {
             // The last step, so nothing needs to see it in a copy.
             Some(progress) => {
                 self.changes.push(Change::Progress(id.clone(), Some(progress.clone())));
@@ -118,7 +119,8 @@ impl<'a> Draft<'a> {
     }
 
     fn raise_epoch(&mut self, image: &Image) {
-        let number = self.group.epoch.number.saturating_add(1);
+        // In Kafka, epoch 1 is the empty assignment that a group starts with.
+        let number = self.group.epoch.number.max(1).saturating_add(1);
         self.apply(Change::Epoch(Some(GroupEpoch { number, topics_hash: self.group.current_topics_hash(image) })));
     }
 

@@ -110,13 +110,14 @@ impl Draft<'_> {
             _ => self.recognize(request, owned.as_ref())?,
         };
         let member = self.group.members.get(&id);
-        let before = member.map(|member| member.progress.assigned.clone());
+        // What the member is known to have been told, which is nothing if it joins or has missed a reply.
+        let up_to_date = member.filter(|member| member.progress.epoch == request.member_epoch);
+        let told = up_to_date.map(|member| member.progress.assigned.clone());
         let subscription = updated(member.map(|member| &member.subscription), request, client);
         let progress = self.advance(step.image, &id, subscription, owned.as_ref());
 
         let has_all_fields = request.rebalance_timeout_ms >= 0 && owned.is_some();
-        let is_news =
-            has_all_fields || progress.epoch != request.member_epoch || before.as_ref() != Some(&progress.assigned);
+        let is_news = has_all_fields || told.as_ref() != Some(&progress.assigned);
         let interval_ms = self.limits.consumer_heartbeat_interval_ms;
         let is_waiting = progress.standing == Standing::Waiting;
         Ok(Response::default()

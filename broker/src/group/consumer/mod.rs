@@ -259,6 +259,7 @@ impl ConsumerGroup {
         };
         let members = self.members.iter().map(|(id, member)| {
             let subscription = &member.subscription;
+            let held: BTreeSet<_> = member.progress.assigned.keys().chain(member.progress.revoking.keys()).collect();
             described::Member::default()
                 .with_member_id(text(id))
                 .with_instance_id(subscription.instance_id.as_deref().map(text))
@@ -267,8 +268,8 @@ impl ConsumerGroup {
                 .with_client_id(text(&subscription.client_id))
                 .with_client_host(text(&subscription.client_host))
                 .with_subscribed_topic_names(subscription.topics.iter().map(|name| TopicName(text(name))).collect())
-                .with_subscribed_topic_regex(subscription.regex.as_deref().map(text))
-                .with_assignment(assignment(member.progress.assigned.keys().copied().collect()))
+                .with_subscribed_topic_regex(Some(text(subscription.regex.as_deref().unwrap_or_default())))
+                .with_assignment(assignment(held.into_iter().copied().collect()))
                 .with_target_assignment(assignment(self.target_of(id).iter().copied().collect()))
                 .with_member_type(i8::from(!member.is_classic()))
         });

@@ -6,6 +6,7 @@ use skidway_protocol::PartitionId;
 
 use super::ConsumerGroup;
 use super::record::{Holdings, Progress, Standing};
+use crate::metadata::Image;
 
 impl ConsumerGroup {
     /// The member's next progress, if it can make any. `owned` is what it says it holds; saying nothing means that
@@ -37,6 +38,16 @@ impl ConsumerGroup {
             revoking: Holdings::new(),
         };
         (next != *current).then_some(next)
+    }
+
+    /// A member that is still giving up partitions is told at once to give up the topics that it no longer reads.
+    pub(super) fn revoke_unsubscribed(&self, image: &Image, id: &str) -> Option<Progress> {
+        let current = Some(&self.members[id].progress).filter(|progress| progress.standing == Standing::Revoking)?;
+        let (_, topics) = self.members.keys().zip(self.resolve_topics(image)).find(|(member, _)| ***member == *id)?;
+        let (assigned, mut revoking): (Holdings, Holdings) =
+            current.assigned.iter().partition(|(partition, _)| topics.contains(&partition.topic));
+        revoking.extend(&current.revoking);
+        (assigned != current.assigned).then_some(Progress { assigned, revoking, ..*current })
     }
 
     pub(super) fn is_free_for(&self, id: &str, partition: &PartitionId) -> bool {

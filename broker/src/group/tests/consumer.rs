@@ -70,13 +70,25 @@ fn a_partition_moves_only_after_its_owner_has_given_it_up() {
     let mut groups = groups();
     let (mut a, mut b) = (Consumer::new("a"), Consumer::new("b"));
     assert_eq!((a.beat(&mut groups), b.beat(&mut groups)), (Ok(4), Ok(0)));
-    assert_eq!((a.beat(&mut groups), a.epoch, b.beat(&mut groups)), (Ok(2), 1, Ok(0)));
+    assert_eq!((a.beat(&mut groups), a.epoch, b.beat(&mut groups)), (Ok(2), 2, Ok(0)));
     assert_eq!(groups.listed().unwrap(), "consumer Reconciling");
-    assert_eq!((a.beat(&mut groups), a.epoch, b.beat(&mut groups)), (Ok(2), 2, Ok(2)));
+    assert_eq!((a.beat(&mut groups), a.epoch, b.beat(&mut groups)), (Ok(2), 3, Ok(2)));
     assert_eq!(groups.listed().unwrap(), "consumer Stable");
     let length = groups.log_length();
     a.beat(&mut groups).unwrap();
     assert_eq!(groups.log_length(), length);
+}
+
+#[test]
+fn a_member_that_unsubscribes_while_it_gives_up_partitions_is_told_to_give_up_the_rest() {
+    let mut groups = groups();
+    let (mut a, mut b) = (Consumer::new("a"), Consumer::new("b"));
+    a.beat(&mut groups).and(b.beat(&mut groups)).unwrap();
+    let unsubscribe = a.request().with_subscribed_topic_names(Some(Vec::new()));
+    assert_eq!(a.beat(&mut groups), Ok(2));
+    assert_eq!((a.send(&mut groups, &unsubscribe), b.beat(&mut groups)), (Ok(0), Ok(0)));
+    a.send(&mut groups, &a.request().with_subscribed_topic_names(None)).unwrap();
+    assert_eq!(b.beat(&mut groups), Ok(4));
 }
 
 #[test]
@@ -163,7 +175,7 @@ fn a_static_member_that_restarts_gets_its_partitions_back_with_no_rebalance() {
     old.beat(&mut groups).unwrap();
     assert_eq!(new.beat(&mut groups), Err(UnreleasedInstanceId));
     old.clone().leave(&mut groups, -2);
-    assert_eq!((new.beat(&mut groups), new.epoch), (Ok(4), 1));
+    assert_eq!((new.beat(&mut groups), new.epoch), (Ok(4), 2));
     assert_eq!(old.beat(&mut groups), Err(FencedInstanceId));
 }
 
