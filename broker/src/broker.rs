@@ -84,7 +84,7 @@ impl Broker {
     }
 
     pub(crate) fn open_store(settings: &NodeSettings, environment: &Environment) -> Result<Store, StoreError> {
-        Store::open(environment.fs.clone(), &settings.data_dir(), StoreSettings::new(settings, environment.host.uuid()))
+        Store::open(environment.fs.clone(), settings.data_dir(), StoreSettings::new(settings, environment.host.uuid()))
     }
 
     pub(crate) fn launch_on(store: Store, settings: NodeSettings, environment: Environment) -> Arc<Self> {

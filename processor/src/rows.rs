@@ -50,7 +50,11 @@ impl Rows {
 
     /// The same rows with other columns.
     pub fn with_columns(&self, schema: &SchemaRef, columns: Vec<ArrayRef>) -> Result<Self, Failure> {
-        Ok(Self { kinds: self.kinds.clone(), origins: self.origins.clone(), ..Self::inserts(schema, columns, self.len())? })
+        Ok(Self {
+            kinds: self.kinds.clone(),
+            origins: self.origins.clone(),
+            ..Self::inserts(schema, columns, self.len())?
+        })
     }
 
     /// The rows for which `keep` is true, and not NULL.

@@ -12,8 +12,12 @@ use super::table::SERVED;
 use super::{Answer, Call, Hangup};
 
 /// Each is fixed at one level. Clients and tools switch their own behaviour on these; 27 is Kafka 4.1's metadata.
-const FEATURES: &[(&str, i16)] =
-    &[("metadata.version", 27), ("group.version", 1), ("transaction.version", 2), ("eligible.leader.replicas.version", 1)];
+const FEATURES: &[(&str, i16)] = &[
+    ("metadata.version", 27),
+    ("group.version", 1),
+    ("transaction.version", 2),
+    ("eligible.leader.replicas.version", 1),
+];
 
 pub(super) async fn handle(call: &Call, request: ApiVersionsRequest) -> ApiVersionsResponse {
     let mut response = ApiVersionsResponse::default();

@@ -58,7 +58,7 @@ impl Draft<'_> {
         self.check_topic_configs(&configs)?;
         let assignment = match layout {
             Layout::Counts { partitions, replication_factor } => {
-                let partitions = partitions.unwrap_or(self.settings.num_partitions as i32);
+                let partitions = partitions.unwrap_or(self.settings.num_partitions);
                 let factor = replication_factor.map_or(self.default_replication_factor(name) as i64, i64::from);
                 self.place(partitions, factor)?
             }

@@ -30,7 +30,7 @@ impl Rpc for RaftMessages {
     const LANE: Lane = Lane::Network;
 
     fn timeout_ms(&self) -> u64 {
-        500 + (self.messages.iter().map(Bytes::len).sum::<usize>() as u64 * MS_PER_MEGABYTE >> 20)
+        500 + self.messages.iter().map(Bytes::len).sum::<usize>() as u64 * MS_PER_MEGABYTE / 1_000_000
     }
 
     async fn serve(self, broker: Arc<Broker>) {

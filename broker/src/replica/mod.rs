@@ -112,7 +112,7 @@ impl Replicas {
 
     pub fn faults_reported(&self, partitions: &[PartitionId]) {
         let mut offline = self.shared.offline.lock();
-        partitions.iter().for_each(|id| drop(offline.entry(*id).and_modify(|reported| *reported = true)));
+        partitions.iter().for_each(|id| _ = offline.entry(*id).and_modify(|reported| *reported = true));
         self.repairs.notify_one();
     }
 

@@ -47,14 +47,16 @@ pub(super) enum Slot {
     Closed,
 }
 
+type Waiter = (Offset, oneshot::Sender<Result<(), ErrorCode>>);
+
 pub(super) struct Inner {
     pub slot: Slot,
     pub consumers: Subscribers,
     pub followers: Subscribers,
     /// The leader that this replica follows, and the watch of the task that fetches from it.
     pub fetcher: Option<(NodeId, Arc<Watch>)>,
-    /// By [`Stage`], nearly in order of offset. All belong to the present leader epoch.
-    waiters: [VecDeque<(Offset, oneshot::Sender<Result<(), ErrorCode>>)>; 3],
+    /// By [`Stage`], in order of offset. All belong to the present leader epoch.
+    waiters: [VecDeque<Waiter>; 3],
     seen: Option<Seen>,
     pub(super) listed_unflushed: bool,
     flushing: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use skidway_protocol::{NodeId, PartitionId};
+use skidway_protocol::{LeaderEpoch, NodeId, Offset, PartitionId};
 use skidway_storage::{LogError, Slice, StartSnapshot};
 
 use super::messages::{CheckSegment, FollowerFetch, Marks, News, Nudge, Position, ReportFlushed, Update};
@@ -51,8 +51,8 @@ struct Session {
 
 enum Offer {
     Records { marks: Marks, slice: Option<Slice>, throttled: bool, has_more: bool },
-    Other(News),
-    Restart(StartSnapshot),
+    Diverged { epoch: LeaderEpoch, end: Offset },
+    Restart(Box<StartSnapshot>),
 }
 
 impl Sessions {
@@ -172,7 +172,7 @@ impl Session {
             let offer = partition.offer(&image, request, *position, [budget, throttled_budget], &self.watch);
             let news = match offer {
                 Ok(None) => continue,
-                Ok(Some(Offer::Other(news))) => Ok(news),
+                Ok(Some(Offer::Diverged { epoch, end })) => Ok(News::Diverged { epoch, end }),
                 Ok(Some(Offer::Restart(snapshot))) => {
                     let snapshot = broker.host.blocking(move || snapshot.run()).await;
                     snapshot.map(|(start, producers)| News::Restart { start, producers })
@@ -238,8 +238,10 @@ impl Partition {
             };
             let Some(replica) = inner.replica().ok().filter(is_ours) else { return Ok(None) };
             match replica.meet_follower(request.node, request.broker_epoch, position, now_ms) {
-                Agreement::Diverged { epoch, end } => return Ok(Some(Offer::Other(News::Diverged { epoch, end }))),
-                Agreement::Disjoint => return Ok(Some(Offer::Restart(replica.log.producer_snapshot_at_start()?))),
+                Agreement::Diverged { epoch, end } => return Ok(Some(Offer::Diverged { epoch, end })),
+                Agreement::Disjoint => {
+                    return Ok(Some(Offer::Restart(replica.log.producer_snapshot_at_start()?.into())));
+                }
                 Agreement::Follows => replica.advance(now_ms),
             }
             let in_sync = replica.state.isr.contains(&request.node);

@@ -188,7 +188,7 @@ fn a_write_that_arrives_after_the_abort_marker_cannot_hang_the_partition() {
             producer.end(B, false).await.unwrap();
             let outcome = late.await;
             s.ends_with("m").await;
-            assert_eq!(outcome, Err(ErrorCode::InvalidTxnState));
+            assert_eq!(outcome, Err(ErrorCode::TransactionAbortable));
         })
     });
 }
@@ -203,7 +203,7 @@ fn a_marker_that_overtakes_the_coordinators_approval_voids_it() {
         s.until("the coordinator has approved", || approval.has_caught()).await;
         approval.lift();
         producer.end(B, false).await.unwrap();
-        assert_eq!(late.await, Err(ErrorCode::InvalidTxnState));
+        assert_eq!(late.await, Err(ErrorCode::TransactionAbortable));
         s.ends_with("m").await;
     });
 }
