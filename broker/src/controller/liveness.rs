@@ -66,6 +66,10 @@ impl Liveness {
         self.brokers.entry(node).and_modify(|contact| contact.refuses = true);
     }
 
+    pub fn refuses(&self, node: NodeId) -> bool {
+        self.brokers.get(&node).is_some_and(|contact| contact.refuses)
+    }
+
     pub fn silent(&mut self, image: &Image) -> BTreeSet<NodeId> {
         let Self { awake_ms, session_ms, grace_ms, .. } = *self;
         let mut silent = BTreeSet::new();

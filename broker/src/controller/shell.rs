@@ -116,13 +116,16 @@ pub(crate) async fn run(broker: Arc<Broker>, mut queue: mpsc::Receiver<Queued>) 
         broker.liveness.lock().tick(host.monotonic_ms());
         let Some(term) = broker.quorum.office() else { continue };
         let image = broker.quorum.image();
-        let silent = broker.liveness.lock().silent(&image);
+        let mut silent = broker.liveness.lock().silent(&image);
         let new_in_office = term_in_office != Some(term);
         if new_in_office {
             // It may have been cut off until just now, with heartbeats about to arrive.
             fence_from_ms = host.monotonic_ms() + fixed.broker_heartbeat_interval_ms as u64 + TICK_MS;
         }
-        let must_fence = host.monotonic_ms() >= fence_from_ms && silent.iter().any(|&node| image.is_live(node));
+        if host.monotonic_ms() < fence_from_ms {
+            silent.retain(|&node| !image.is_live(node) || broker.liveness.lock().refuses(node));
+        }
+        let must_fence = silent.iter().any(|&node| image.is_live(node));
         let must_rebalance = fixed.auto_leader_rebalance_enable && host.monotonic_ms() >= next_rebalance_ms;
         if petitions.is_empty() && !new_in_office && !must_fence && !must_rebalance {
             continue;

@@ -82,16 +82,47 @@ impl PartitionState {
         }
     }
 
-    /// Makes `node` the leader. Unless it was electable, its log becomes the truth and no other is trusted.
+    /// Makes `node` the leader. Unless it was electable, its log becomes the truth and no other is electable.
     pub(crate) fn crown(&mut self, node: NodeId) {
         if !self.is_electable(node) {
             self.isr.clear();
             self.elr.clear();
-            self.last_known_elr.clear();
+            // Its rivals stay candidates until the ISR has grown, in case it fails before then.
+            if !self.last_known_elr.contains(&node) {
+                self.last_known_elr.clear();
+            }
         }
         if !self.isr.contains(&node) {
             self.set_isr(self.isr.iter().copied().chain([node]).collect());
         }
         self.leader = Some(node);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_losers_of_a_comparison_of_logs_stay_candidates_until_the_isr_has_grown() {
+        let [one, two, three] = [1, 2, 3].map(NodeId);
+        let mut state = PartitionState {
+            replicas: vec![one, two, three],
+            reassignment: None,
+            leader: None,
+            leader_epoch: LeaderEpoch(4),
+            partition_epoch: 9,
+            isr: Vec::new(),
+            min_isr: 2,
+            elr: Vec::new(),
+            last_known_elr: vec![two, three],
+        };
+        state.crown(three);
+        let mut grown = state.clone();
+        grown.set_isr(vec![three, one]);
+        assert_eq!(grown.last_known_elr, []);
+
+        state.distrust(three);
+        assert_eq!(state.last_known_elr, [two, three]);
     }
 }
