@@ -1,6 +1,7 @@
 """What a node keeps across SIGTERM and SIGKILL, and how it mends its files."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import pytest
 
@@ -156,3 +157,21 @@ def test_damage_in_the_only_flushed_copy_is_reported_and_never_cut(own_node: Nod
     with Partition(own_node.address, "kept") as partition:
         assert partition.produce(batches.build([b"would reuse an offset"])).error_code != Error.NONE
     assert [path.read_bytes() for path in own_node.data_dir.rglob("kept-0*/*.log")] == [damaged]
+
+
+@pytest.mark.skidway_only
+def test_an_index_that_shrinks_under_a_running_node_does_not_end_it(own_node: Node):
+    """A process that had mapped the file would die of SIGBUS."""
+    values = [b"%06d" % number * 20_000 for number in range(30)]
+    librdkafka.write(own_node.address, "kept", values, {"batch.num.messages": 1})
+    own_node.stop()
+    start_again(own_node)
+    assert librdkafka.read_values(own_node.address, "kept") == values
+    assert str(own_node.data_dir) not in Path(f"/proc/{own_node.process.pid}/maps").read_text()
+
+    index = own_node.segments("kept")[0].with_suffix(".index")
+    assert index.stat().st_size > 0
+    index.write_bytes(b"")
+    with Partition(own_node.address, "kept") as partition:
+        partition.fetch(5)
+        assert partition.append(batches.build([b"after"])) == len(values)
