@@ -25,9 +25,13 @@ def coordinator(writer: Transactions, api: str, version: int, epoch: int, **fiel
     return ask(writer.address, writer.name, TRANSACTION, lambda connection: connection.call(api, version, **fields))
 
 
-def write_v2(partition: Partition, writer: Transactions, epoch: int, value: bytes) -> int:
-    batch = batches.build([value], producer=(writer.producer_id, epoch, 0), flags=batches.TRANSACTIONAL)
-    partition.send_produce(batch, transactional_id=writer.name, version=12)
+def write_v2(partition: Partition, writer: Transactions, epoch: int, value: bytes, sequence: int = 0) -> int:
+    batch = batches.build([value], producer=(writer.producer_id, epoch, sequence), flags=batches.TRANSACTIONAL)
+    return produce(partition, writer, 12, batch)
+
+
+def produce(partition: Partition, writer: Transactions, version: int, batch: bytes) -> int:
+    partition.send_produce(batch, transactional_id=writer.name, version=version)
     return partition.receive_produce().error_code
 
 
@@ -72,6 +76,24 @@ def test_in_v2_delayed_requests_cannot_act_on_the_next_transaction(partition: Pa
 
 
 @pytest.mark.skidway_only
+def test_in_v2_a_producers_first_batch_must_have_sequence_0(partition: Partition, writer: Transactions):
+    partition.append(batches.build([b"plain"]))
+    assert write_v2(partition, writer, 0, b"second", sequence=1) == errors.OutOfOrderSequenceNumberError.errno
+    assert [write_v2(partition, writer, 0, b"first"), write_v2(partition, writer, 0, b"second", sequence=1)] == [0, 0]
+
+
+def test_a_batch_cannot_overtake_a_first_one_whose_verification_failed(partition: Partition, writer: Transactions):
+    partition.append(batches.build([b"plain"]))
+    first, second = writer.batch(partition, b"first"), writer.batch(partition, b"second")
+    assert produce(partition, writer, 9, first) == Error.INVALID_TXN_STATE
+    assert writer.add(partition) == Error.NONE
+    assert produce(partition, writer, 9, second) == errors.OutOfOrderSequenceNumberError.errno
+    assert [produce(partition, writer, 9, batch) for batch in (first, second)] == [Error.NONE] * 2
+    assert writer.end(commit=True) == Error.NONE
+    wait_for_value("the stable offset", lambda: partition.offset(committed=True), 4)
+    assert librdkafka.read_values(partition.address, partition.topic) == [b"plain", b"first", b"second"]
+
+
 def test_back_to_back_transactions_never_ask_the_client_to_back_off(partition: Partition, writer: Transactions):
     group = Group(partition.address, writer.name)
     group.committed(partition.topic)

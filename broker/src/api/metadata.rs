@@ -4,6 +4,7 @@
 //! and v12 lookup by id.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use skidway_protocol::messages::metadata_request::MetadataRequestTopic;
 use skidway_protocol::messages::metadata_response::{
@@ -19,6 +20,7 @@ use crate::metadata::{Image, Topic, is_internal};
 
 /// After this long the client is told that the topic has no leader yet, and asks again.
 const CREATE_TIMEOUT_MS: u64 = 3000;
+const DOUBT_POLL_MS: u64 = 20;
 
 pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     let mut wanted = request.topics.filter(|topics| call.version > 0 || !topics.is_empty());
@@ -30,7 +32,7 @@ pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataRes
         None => BTreeMap::new(),
     };
 
-    let image = call.broker.image();
+    let image = image_without_dying_leaders(call, wanted.as_deref()).await;
     let allowed = operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
     let describe = |topic: &Topic| describe(call, &image, topic).with_topic_authorized_operations(allowed);
     let look_up = |MetadataRequestTopic { topic_id, name, .. }| {
@@ -65,6 +67,33 @@ pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataRes
             CLUSTER_OPERATIONS,
         ))
         .with_topics(topics)
+}
+
+/// A client asks the moment that it loses its leader. Told the dead one again, it may not ask for another second, so
+/// the answer waits until that node is fenced or shows life, and for one session at most.
+async fn image_without_dying_leaders(call: &Call, wanted: Option<&[MetadataRequestTopic]>) -> Arc<Image> {
+    let (broker, host) = (&call.broker, &call.broker.host);
+    let deadline_ms = host.monotonic_ms() + broker.fixed_settings.broker_session_timeout_ms as u64;
+    loop {
+        let (image, now_ms) = (broker.image(), host.monotonic_ms());
+        let doubted: Vec<_> = broker.liveness.lock().doubted(now_ms).filter(|&node| image.is_live(node)).collect();
+        if doubted.is_empty() || now_ms >= deadline_ms {
+            return image;
+        }
+        let is_affected =
+            |topic: &Topic| topic.states().any(|(_, state)| state.leader.is_some_and(|node| doubted.contains(&node)));
+        let find = |topic: &MetadataRequestTopic| {
+            image.topics.get(&TopicId(topic.topic_id)).or_else(|| image.topic(topic.name.as_ref()?))
+        };
+        let must_wait = match wanted {
+            Some(topics) => topics.iter().filter_map(find).any(|topic| is_affected(topic)),
+            None => image.topics.values().any(|topic| is_affected(topic)),
+        };
+        if !must_wait {
+            return image;
+        }
+        host.timeout(DOUBT_POLL_MS, broker.wait_for_image(|newer| newer.index > image.index)).await;
+    }
 }
 
 /// Gives the error to report for each topic that may still be missing.

@@ -23,6 +23,8 @@ pub(crate) struct Liveness {
     /// How long this node has been running and able to hear.
     awake_ms: u64,
     brokers: BTreeMap<NodeId, Contact>,
+    /// When a connection to each of these first broke, by the monotonic clock, since its last sign of life.
+    broken_ms: BTreeMap<NodeId, u64>,
 }
 
 struct Contact {
@@ -39,7 +41,14 @@ impl Liveness {
     pub fn new(settings: &NodeSettings, now_ms: u64) -> Self {
         let session_ms = settings.broker_session_timeout_ms as u64;
         let grace_ms = session_ms.min(2 * settings.broker_heartbeat_interval_ms as u64);
-        Self { session_ms, grace_ms, last_call_ms: now_ms, awake_ms: 0, brokers: BTreeMap::new() }
+        Self {
+            session_ms,
+            grace_ms,
+            last_call_ms: now_ms,
+            awake_ms: 0,
+            brokers: BTreeMap::new(),
+            broken_ms: BTreeMap::new(),
+        }
     }
 
     /// Must be called more often than [`MAX_GAP_MS`].
@@ -59,6 +68,20 @@ impl Liveness {
         contact.heard_ms = awake_ms;
         contact.refuses = false;
         contact.index = index;
+        self.answered(node);
+    }
+
+    pub fn answered(&mut self, node: NodeId) {
+        self.broken_ms.remove(&node);
+    }
+
+    pub fn broke(&mut self, node: NodeId, now_ms: u64) {
+        self.broken_ms.entry(node).or_insert(now_ms);
+    }
+
+    /// The nodes that may just have died. One that is still live a session later is only cut off from this node.
+    pub fn doubted(&self, now_ms: u64) -> impl Iterator<Item = NodeId> {
+        self.broken_ms.iter().filter(move |(_, since_ms)| now_ms < *since_ms + self.session_ms).map(|(node, _)| *node)
     }
 
     /// A busy process still accepts connections, so one that refuses them has ended and needs no full session.

@@ -10,7 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::TryFutureExt;
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either, select};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -86,13 +86,8 @@ impl Broker {
         }
         Box::pin(async move {
             let address = broker.peer_address(node).ok_or(PeerError::NoAddress(node))?;
-            let call = broker.call_address(&address, request).inspect_err(|error| {
-                if matches!(error, PeerError::Unreachable(_, cause) if cause.kind() == io::ErrorKind::ConnectionRefused)
-                {
-                    broker.liveness.lock().refused(node);
-                    broker.quorum.note_refusal(node);
-                }
-            });
+            let call =
+                broker.call_address(&address, request).inspect(|reply| broker.note_contact(node, reply.as_ref().err()));
             let image = broker.quorum.image();
             let live = image.brokers.get(&node).filter(|peer| R::LANE == Lane::Io && peer.is_live());
             let Some(epoch) = live.map(|peer| peer.epoch) else { return call.await };
@@ -103,6 +98,20 @@ impl Broker {
                 Either::Right(_) => Err(PeerError::Fenced(node)),
             }
         })
+    }
+
+    fn note_contact(&self, node: NodeId, error: Option<&PeerError>) {
+        match error {
+            None => self.liveness.lock().answered(node),
+            Some(PeerError::Unreachable(_, cause)) => {
+                self.liveness.lock().broke(node, self.host.monotonic_ms());
+                if cause.kind() == io::ErrorKind::ConnectionRefused {
+                    self.liveness.lock().refused(node);
+                    self.quorum.note_refusal(node);
+                }
+            }
+            Some(_) => {}
+        }
     }
 
     pub(crate) async fn call_address<R: Rpc + Listed>(&self, address: &str, request: R) -> Result<R::Reply, PeerError> {

@@ -111,11 +111,20 @@ impl Partition {
     }
 
     /// A token to take to the coordinator, unless the batch's transaction is already open here.
-    fn token_for(&self, batch: &ValidBatch) -> Result<Option<VerificationToken>, ErrorCode> {
+    fn token_for(
+        &self,
+        batch: &ValidBatch,
+        transaction: Transaction<'_>,
+    ) -> Result<Option<VerificationToken>, ErrorCode> {
         let (mut inner, header) = (self.inner.lock(), &batch.header);
-        let log = &inner.replica()?.log;
-        let is_open = log.has_open_transaction(header.producer_id, header.producer_epoch);
-        Ok((!is_open).then(|| log.verification_token(header.producer_id)))
+        let log = &mut inner.replica()?.log;
+        if log.has_open_transaction(header.producer_id, header.producer_epoch) {
+            return Ok(None);
+        }
+        // In v2 each transaction has an epoch of its own, and so starts at sequence 0.
+        let first = if transaction.joins_on_write { 0 } else { header.base_sequence };
+        log.await_first_batch(header.producer_id, header.producer_epoch, first);
+        Ok(Some(log.verification_token(header.producer_id)))
     }
 
     /// Deletes the records below `offset`, or below the high watermark. Gives the start, once it is on disk on the ISR.
@@ -188,7 +197,7 @@ impl Broker {
         };
         let transaction = transaction.ok_or_else(unnamed)?;
         for attempt in 1.. {
-            let token = partition.token_for(&batch)?;
+            let token = partition.token_for(&batch, transaction)?;
             if token.is_some() && Rule::VerifyTransactions.holds() {
                 let (id, epoch) = (batch.header.producer_id, batch.header.producer_epoch);
                 let Transaction { id: name, joins_on_write } = transaction;

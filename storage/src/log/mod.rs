@@ -157,6 +157,12 @@ impl Log {
         VerificationToken { producer, generation: self.directory.generation(), end: self.end_offset() }
     }
 
+    /// Call this before asking the coordinator. If that fails, a later batch must not get in first: this one's retry
+    /// would then be out of order for good.
+    pub fn await_first_batch(&mut self, producer: ProducerId, epoch: ProducerEpoch, sequence: i32) {
+        self.contents.producers.await_first(producer, epoch, sequence, self.directory.volume.settings.max_producers);
+    }
+
     /// False once the producer has had a marker, or the log a truncation, since the token was taken.
     pub fn is_token_valid(&self, token: VerificationToken) -> bool {
         token.generation == self.directory.generation()

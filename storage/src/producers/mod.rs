@@ -56,6 +56,14 @@ pub(crate) struct Producers {
     open: BTreeSet<Offset>,
     /// The first and marker offsets of transactions whose markers are not below the high watermark yet.
     pub unreplicated: BTreeMap<Offset, Offset>,
+    /// For producers with no state here, the batch that must come first. Only a leader has these.
+    awaited: BTreeMap<ProducerId, Awaited>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Awaited {
+    epoch: ProducerEpoch,
+    sequence: i32,
 }
 
 impl Producer {
@@ -93,6 +101,9 @@ impl Producers {
         let (producer, found) = (header.producer_id, header.base_sequence);
         let sequenced = sequenced && header.has_producer_id() && !header.is_control();
         let Some(known) = self.by_id.get(&producer) else {
+            if let Some(first) = self.awaited.get(&producer).filter(|first| sequenced && found > first.sequence) {
+                return Err(AppendError::OutOfOrderSequence { producer, found, expected: first.sequence });
+            }
             // Elsewhere an unknown producer may have expired. Here its first batch was refused or is still to come.
             if sequenced && found != 0 && header.base_offset == Offset::ZERO {
                 return Err(AppendError::UnknownProducer { producer, found });
@@ -126,11 +137,27 @@ impl Producers {
         Ok(None)
     }
 
+    /// Lets no batch of a producer without state overtake the one at `sequence`. At most `limit` are remembered.
+    pub fn await_first(&mut self, id: ProducerId, epoch: ProducerEpoch, sequence: i32, limit: usize) {
+        if self.by_id.contains_key(&id) {
+            return;
+        }
+        if self.awaited.len() >= limit && !self.awaited.contains_key(&id) {
+            // Ids rise with time, so this is the oldest producer.
+            self.awaited.pop_first();
+        }
+        let first = self.awaited.entry(id).or_insert(Awaited { epoch, sequence });
+        if epoch > first.epoch || (epoch == first.epoch && sequence < first.sequence) {
+            *first = Awaited { epoch, sequence };
+        }
+    }
+
     /// Takes note of a batch in the log. Returns the transaction that it aborts.
     pub fn apply(&mut self, header: &BatchHeader, marker: Option<Marker>, now_ms: i64) -> Option<Abort> {
         if !header.has_producer_id() {
             return None;
         }
+        self.awaited.remove(&header.producer_id);
         let producer = self.by_id.entry(header.producer_id).or_insert_with(|| Producer::new(header.producer_epoch));
         if producer.epoch != header.producer_epoch {
             producer.epoch = header.producer_epoch;

@@ -1,9 +1,9 @@
 //! The Raft group: snapshots, elections, and nodes that come back as someone else.
 
 use skidway_protocol::NodeId;
-use skidway_protocol::messages::DescribeQuorumRequest;
 use skidway_protocol::messages::describe_quorum_request::{PartitionData, TopicData};
 use skidway_protocol::messages::describe_quorum_response::ReplicaState;
+use skidway_protocol::messages::{DescribeQuorumRequest, MetadataRequest};
 use skidway_simulator::{Fate, Spec, checked, text};
 
 use crate::stage::{A, B, C, CONTROLLER, Stage, path, play, spec};
@@ -25,6 +25,11 @@ async fn describe(s: &Stage, node: NodeId) -> Quorum {
     let ids = |members: &[ReplicaState]| members.iter().map(|member| member.replica_id.0).collect();
     let (voters, observers) = (ids(&state.current_voters), ids(&state.observers));
     Quorum { leader: NodeId(state.leader_id.0), term: state.leader_epoch, voters, observers }
+}
+
+async fn named_leader(s: &Stage, node: NodeId) -> NodeId {
+    let response = s.client.call(node, 12, MetadataRequest::default().with_topics(None)).await.unwrap();
+    NodeId(response.topics[0].partitions[0].leader_id.0)
 }
 
 /// The Raft leader of three voters, and the other two.
@@ -72,6 +77,35 @@ fn a_node_that_refuses_connections_is_fenced_within_its_session_but_only_if_it_i
             assert!(!s.image().is_live(node));
         });
     }
+}
+
+#[test]
+fn a_client_that_has_just_lost_its_leader_is_told_the_new_one_at_its_first_asking() {
+    for role in 0..2 {
+        play(Spec::default(), async move |s| {
+            let mut nodes = roles(&s).await;
+            nodes.swap(0, role);
+            s.create(&nodes, &[]).await;
+            s.write("m").await;
+            s.kill(nodes[0]);
+            s.world.sleep(10).await;
+            assert_eq!(named_leader(&s, nodes[2]).await, nodes[1]);
+        });
+    }
+}
+
+#[test]
+fn a_node_that_cannot_reach_a_live_leader_names_it_all_the_same() {
+    play(spec(), async |s| {
+        s.create_with_m(&[]).await;
+        let stopped = s.stop_fetches(&[B]);
+        s.until("B has lost its connection", || stopped.has_caught()).await;
+        assert_eq!(named_leader(&s, B).await, A);
+        let asked_ms = s.world.now_ms();
+        s.world.sleep(100).await;
+        assert_eq!(named_leader(&s, B).await, A);
+        assert!(s.world.now_ms() < asked_ms + 200, "the second answer waited too");
+    });
 }
 
 #[test]
