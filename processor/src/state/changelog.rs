@@ -20,6 +20,8 @@ const PROGRESS: u8 = 0;
 const SPLIT: u8 = 1;
 const WATERMARK: u8 = 2;
 const KEYED: u8 = 3;
+const UNKEYED: u8 = 4;
+const MARK: u8 = 5;
 
 /// Both counts are fixed when the job is created.
 #[derive(Clone, Debug)]
@@ -77,6 +79,11 @@ impl Changes {
         self.put(partition, KEYED, &[&operator.0.to_be_bytes(), &group.0.to_be_bytes(), name[0], name[1]], value)
     }
 
+    /// State that belongs to no key. Every task of the operator gets all of it at a restore.
+    pub fn put_unkeyed(&mut self, operator: OperatorId, name: &[u8], value: Option<&[u8]>) -> Result<(), Failure> {
+        self.put(0, UNKEYED, &[&operator.0.to_be_bytes(), name], value)
+    }
+
     pub fn drain_into(&mut self, out: &mut Vec<(PartitionId, ValidBatch)>) {
         self.partitions.iter_mut().for_each(|batcher| batcher.drain_into(out));
     }
@@ -93,11 +100,14 @@ impl Changes {
 }
 
 /// What a changelog record's key names.
-pub(super) enum Entry<'a> {
+pub(crate) enum Entry<'a> {
     Progress,
     Split(Split),
     Watermark(OperatorId),
     Keyed(OperatorId, KeyGroup, &'a [u8]),
+    Unkeyed(OperatorId, &'a [u8]),
+    /// No state: a tombstone by which a task learns that its node's store has read this far.
+    Mark(u64),
 }
 
 impl<'a> Entry<'a> {
@@ -112,6 +122,9 @@ impl<'a> Entry<'a> {
         if kind == PROGRESS {
             return Some(Self::Progress);
         }
+        if kind == MARK {
+            return Some(Self::Mark(u64::from_be_bytes(take(&mut name)?)));
+        }
         let operator = OperatorId(u64::from_be_bytes(take(&mut name)?));
         match kind {
             SPLIT => {
@@ -120,6 +133,7 @@ impl<'a> Entry<'a> {
             }
             WATERMARK => Some(Self::Watermark(operator)),
             KEYED => Some(Self::Keyed(operator, KeyGroup(u16::from_be_bytes(take(&mut name)?)), name)),
+            UNKEYED => Some(Self::Unkeyed(operator, name)),
             _ => None,
         }
     }
@@ -129,6 +143,6 @@ fn serialize(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("plain data always serializes")
 }
 
-pub(super) fn deserialize<T: DeserializeOwned>(value: &[u8]) -> Result<T, Failure> {
+pub(crate) fn deserialize<T: DeserializeOwned>(value: &[u8]) -> Result<T, Failure> {
     postcard::from_bytes(value).map_err(damaged)
 }

@@ -31,6 +31,7 @@ pub(crate) struct Restored {
     pub splits: BTreeMap<Split, SplitState>,
     watermarks: BTreeMap<OperatorId, Watermark>,
     keyed: BTreeMap<(OperatorId, KeyGroup), Entries>,
+    unkeyed: BTreeMap<OperatorId, BTreeMap<Vec<u8>, Vec<u8>>>,
 }
 
 impl Restored {
@@ -57,7 +58,13 @@ impl Restored {
     /// Every operator that has state, some more than once.
     pub fn operators(&self) -> impl Iterator<Item = OperatorId> {
         let keyed = self.keyed.iter().filter(|(_, entries)| !entries.is_empty()).map(|((operator, _), _)| *operator);
-        self.splits.keys().map(|split| split.source).chain(self.watermarks.keys().copied()).chain(keyed)
+        let unkeyed = self.unkeyed.iter().filter(|(_, entries)| !entries.is_empty()).map(|(operator, _)| *operator);
+        self.splits.keys().map(|split| split.source).chain(self.watermarks.keys().copied()).chain(keyed).chain(unkeyed)
+    }
+
+    /// All of the operator's entries that have no key, as names and values, sorted.
+    pub fn unkeyed(&self, operator: OperatorId) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.unkeyed.get(&operator).into_iter().flatten().map(|(name, value)| (&name[..], &value[..]))
     }
 
     pub fn watermark(&self, operator: OperatorId) -> Watermark {
@@ -88,6 +95,14 @@ impl Restored {
             (Entry::Split(split), None) => drop(self.splits.remove(&split)),
             (Entry::Watermark(operator), Some(value)) => drop(self.watermarks.insert(operator, deserialize(value)?)),
             (Entry::Watermark(operator), None) => drop(self.watermarks.remove(&operator)),
+            (Entry::Mark(_), _) => {}
+            (Entry::Unkeyed(operator, name), value) => {
+                let entries = self.unkeyed.entry(operator).or_default();
+                match value {
+                    Some(value) => entries.insert(name.into(), value.into()),
+                    None => entries.remove(name),
+                };
+            }
             (Entry::Keyed(operator, group, name), value) => {
                 let entries = self.keyed.entry((operator, group)).or_default();
                 match value {

@@ -53,6 +53,21 @@ pub(super) trait Logic: Send {
         Ok(())
     }
 
+    /// The wall-clock time of the key's next alarm, a second timer for an operator without a time to live.
+    fn next_alarm(&self, _bucket: &Bucket) -> Option<i64> {
+        None
+    }
+
+    /// Handles the alarm that [`Self::next_alarm`] gave.
+    fn ring(&mut self, _bucket: &mut Bucket, _cx: &mut Context<'_, '_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Whether a key's group is its first two bytes, big-endian, and not its hash.
+    fn key_names_group(&self) -> bool {
+        false
+    }
+
     /// Drops what was last written at or before `cutoff_ms`, and says when the oldest of the rest was written.
     fn expire(&mut self, bucket: &mut Bucket, _cutoff_ms: i64) -> Result<Option<i64>, Failure> {
         bucket.clear();
@@ -141,12 +156,16 @@ impl<L: Logic> Keyed<L> {
         Ok(operator)
     }
 
+    pub fn logic_mut(&mut self) -> &mut L {
+        &mut self.logic
+    }
+
     fn enqueue(&mut self, id: KeyId) {
         let bucket = self.store.bucket(id);
         let (due, expiry) =
             (self.logic.next_due(bucket), self.ttl_ms.and_then(|ttl| Some(written(bucket)?.saturating_add(ttl))));
         self.store.enqueue(Queue::Timers, id, due);
-        self.store.enqueue(Queue::Expiry, id, expiry);
+        self.store.enqueue(Queue::Expiry, id, expiry.or_else(|| self.logic.next_alarm(self.store.bucket(id))));
     }
 
     fn backlog(&self) -> Option<i64> {
@@ -171,7 +190,7 @@ impl<L: Logic> Keyed<L> {
         if self.traits.processing_time {
             self.clock = self.clock.max(Watermark(now_ms - 1));
         }
-        let Some(ttl_ms) = self.ttl_ms else { return Ok(()) };
+        let Some(ttl_ms) = self.ttl_ms else { return self.ring_alarms(out) };
         let cutoff_ms = now_ms.saturating_sub(ttl_ms);
         while let Some((_, id)) = self.store.dequeue(Queue::Expiry, now_ms) {
             if written(self.store.bucket(id)).is_some_and(|written| written <= cutoff_ms) {
@@ -186,6 +205,26 @@ impl<L: Logic> Keyed<L> {
                 out.effects.raise(Need::Progress);
             }
             self.enqueue(id);
+        }
+        Ok(())
+    }
+
+    fn ring_alarms(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        let now_ms = out.effects.now_ms;
+        while self.firings_left > 0
+            && let Some((_, id)) = self.store.dequeue(Queue::Expiry, now_ms)
+        {
+            if self.logic.next_alarm(self.store.bucket(id)).is_some_and(|alarm_ms| alarm_ms <= now_ms) {
+                let (key, bucket) = self.store.open(id);
+                let mut cx = Context { key, clock: self.clock, row: &mut self.row, out, emitted: 0 };
+                self.logic.ring(bucket, &mut cx)?;
+                self.firings_left = self.firings_left.saturating_sub(cx.emitted.max(1));
+                out.effects.raise(Need::Progress);
+            }
+            self.enqueue(id);
+        }
+        if self.store.earliest(Queue::Expiry).is_some_and(|alarm_ms| alarm_ms <= now_ms) {
+            out.effects.raise(Need::Barrier);
         }
         Ok(())
     }
@@ -286,7 +325,8 @@ impl<L: Logic> Operator for Keyed<L> {
 
     fn next_wake_ms(&self) -> Option<i64> {
         let timer = self.store.earliest(Queue::Timers).filter(|_| self.traits.processing_time && self.firings_left > 0);
-        timer.map(|due| due.saturating_add(1)).into_iter().chain(self.store.earliest(Queue::Expiry)).min()
+        let expiry = self.store.earliest(Queue::Expiry).filter(|_| self.ttl_ms.is_some() || self.firings_left > 0);
+        timer.map(|due| due.saturating_add(1)).into_iter().chain(expiry).min()
     }
 
     fn wake(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
@@ -300,7 +340,7 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
-        self.store.save(self.id, &mut out.effects.changes)?;
+        self.store.save(self.id, self.logic.key_names_group(), &mut out.effects.changes)?;
         if let Some(saved) = self.saved_clock.as_mut().filter(|saved| **saved < self.clock) {
             *saved = self.clock;
             out.effects.changes.put_watermark(self.id, self.clock)?;

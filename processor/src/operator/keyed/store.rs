@@ -110,7 +110,12 @@ impl Store {
     }
 
     /// Records what has changed, and forgets the keys that have no state left.
-    pub(super) fn save(&mut self, operator: OperatorId, changes: &mut Changes) -> Result<(), Failure> {
+    pub(super) fn save(
+        &mut self,
+        operator: OperatorId,
+        key_names_group: bool,
+        changes: &mut Changes,
+    ) -> Result<(), Failure> {
         let mut prefix = Vec::new();
         for id in std::mem::take(&mut self.touched) {
             let slot = &mut self.slots[id.0 as usize];
@@ -118,7 +123,9 @@ impl Store {
             prefix.clear();
             prefix.extend_from_slice(&(slot.key.len() as u32).to_be_bytes());
             prefix.extend_from_slice(&slot.key);
-            let group = changes.key_group(&slot.key);
+            let named = slot.key.first_chunk().filter(|_| key_names_group);
+            let group =
+                named.map_or_else(|| changes.key_group(&slot.key), |group| key::KeyGroup(u16::from_be_bytes(*group)));
             slot.bucket.save(|name, value| changes.put_keyed(operator, group, [&prefix, name], value))?;
 
             if slot.bucket.is_empty() {
