@@ -24,6 +24,8 @@ pub(crate) enum Reason {
     Late,
     /// With the cause.
     Undecodable(String),
+    /// By `job resume --skip-record`, with the cause.
+    Skipped(String),
 }
 
 /// Builds [`crate::rows::Rows::origins`]. The rows of one record share its bytes.
@@ -53,6 +55,17 @@ impl Origins {
 impl DeadLetter {
     pub fn late(origins: &ArrayRef, row: usize) -> Self {
         Self { origin: origins.as_binary_view().value(row).to_vec(), reason: Reason::Late }
+    }
+
+    /// For a row that is no one record. Its value is the row as text, and it has no position.
+    pub fn of_row(text: &str, cause: &Failure) -> Self {
+        let mut origin = Vec::new();
+        for value in
+            [Value::Int(0), Value::Int(0), Value::Int(0), Value::Null, Value::Null, Value::Bytes(text.as_bytes())]
+        {
+            key::encode(value, &mut origin);
+        }
+        Self { origin, reason: Reason::Skipped(cause.to_string()) }
     }
 }
 
@@ -90,12 +103,18 @@ pub(crate) fn write(
 
         let numbers = [partition, offset, timestamp].map(|number| number.to_string());
         let mut add = |key: &'static str, value| headers.push(Header { key: key.as_bytes(), value: Some(value) });
-        add("skidway.topic", source);
-        add("skidway.partition", numbers[0].as_bytes());
-        add("skidway.offset", numbers[1].as_bytes());
-        add("skidway.timestamp", numbers[2].as_bytes());
+        if !source.is_empty() {
+            add("skidway.topic", source);
+            add("skidway.partition", numbers[0].as_bytes());
+            add("skidway.offset", numbers[1].as_bytes());
+            add("skidway.timestamp", numbers[2].as_bytes());
+        }
         match &letter.reason {
             Reason::Late => add("skidway.reason", b"late"),
+            Reason::Skipped(cause) => {
+                add("skidway.reason", b"skipped");
+                add("skidway.cause", cause.as_bytes());
+            }
             Reason::Undecodable(cause) => {
                 add("skidway.reason", b"undecodable");
                 add("skidway.cause", cause.as_bytes());

@@ -10,14 +10,18 @@ mod failure;
 mod format;
 mod key;
 mod log;
+mod maintenance;
 mod nested;
 mod operator;
 mod rows;
 mod runtime;
+mod skip;
 mod source;
 mod state;
 
 pub use failure::Failure;
 pub use log::{Fetch, FetchDone, Fetched, Log, OffsetAt, PendingFetch, Position, Topic, Transaction, Writer};
+pub use maintenance::{Chores, do_chores};
 pub use runtime::{Control, Job, Limits, Outcome, Phase, Status};
+pub use source::Verdict;
 pub use state::{Changelog, Counters, Progress};

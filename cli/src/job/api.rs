@@ -71,9 +71,15 @@ impl Api {
         Ok(response.into_body().into_reader())
     }
 
-    /// `verb` is `stop` or `resume`, with any query.
+    /// `verb` is `stop`, `resume` or `rescale`, with any query.
     pub fn order(&mut self, name: &str, verb: &str) -> Result<JobView> {
         self.retry(|agent, url| agent.post(format!("{url}{}/{verb}", path(name))).send_empty())
+    }
+
+    /// For an order that is not harmless to repeat.
+    pub fn order_once(&mut self, name: &str, verb: &str) -> Result<JobView> {
+        self.describe(name)?;
+        self.once(|agent, url| agent.post(format!("{url}{}/{verb}", path(name))).send_empty())
     }
 
     pub fn delete(&mut self, name: &str) -> Result<JobView> {

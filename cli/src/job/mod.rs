@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 pub use api::Api;
-use skidway_node::{JobState, JobView, Submission, Submitted};
+use skidway_node::{JobState, JobView, Pending, Submission, Submitted};
 
 use crate::options::ClientOptions;
 use crate::output::{Format, note};
@@ -35,13 +35,28 @@ enum Verb {
     /// Show a job's state and counters
     Describe { name: String },
     /// Commit what a job has done and stop it, keeping its state
-    Stop { name: String },
+    Stop {
+        name: String,
+        /// First read what has been written so far and fire all open windows; the job is then finished for good
+        #[arg(long)]
+        drain: bool,
+    },
     /// Run a stopped or failed job again from its last commit
     Resume {
         name: String,
         /// Go on from what is there, if input was deleted before the job read it
         #[arg(long)]
         skip_lost: bool,
+        /// Pass over the one record on which the job failed
+        #[arg(long)]
+        skip_record: bool,
+    },
+    /// Change how many tasks run each operator, keeping the job's state
+    Rescale {
+        name: String,
+        /// From 1 to the job's key groups
+        #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+        parallelism: u16,
     },
     /// Delete a job and its state, keeping its output
     Delete { name: String },
@@ -78,7 +93,12 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
         }
         Verb::List => format.print(&connect()?.list()?, |jobs| show::list(jobs)),
         Verb::Describe { name } => format.print(&connect()?.describe(&name)?, show::describe),
-        Verb::Stop { name } => {
+        Verb::Stop { name, drain: true } => {
+            let mut api = connect()?;
+            let job = api.order(&name, "stop?drain=true")?;
+            format.print(&await_finish(&mut api, job)?, show::summary)
+        }
+        Verb::Stop { name, drain: false } => {
             let mut api = connect()?;
             let job = api.order(&name, "stop")?;
             let job = api.watch(job, api.timeout, |job| job.pending.is_none())?.with_context(|| deleted(&name))?;
@@ -87,9 +107,16 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
             }
             format.print(&job, show::summary)
         }
-        Verb::Resume { name, skip_lost } => {
+        Verb::Rescale { name, parallelism } => {
             let mut api = connect()?;
-            let job = api.order(&name, &format!("resume?skip_lost={skip_lost}"))?;
+            let job = api.order(&name, &format!("rescale?parallelism={parallelism}"))?;
+            format.print(&await_change(&mut api, job)?, show::rescaled)
+        }
+        Verb::Resume { name, skip_lost, skip_record } => {
+            let mut api = connect()?;
+            // Sent twice, it could skip the next bad record too.
+            let send = if skip_record { Api::order_once } else { Api::order };
+            let job = send(&mut api, &name, &format!("resume?skip_lost={skip_lost}&skip_record={skip_record}"))?;
             format.print(&await_start(&mut api, job)?, show::summary)
         }
         Verb::Delete { name } => {
@@ -113,14 +140,15 @@ fn submit(api: &mut Api, submission: &Submission, args: &SubmitArgs, format: For
     let Submitted { job, notices } =
         api.submit(submission).with_context(|| format!("cannot submit {}", args.file.display()))?;
     notices.iter().for_each(|notice| note(format_args!("notice: {notice}")));
-    if !args.wait {
-        return format.print(&await_start(api, job)?, show::summary);
-    }
+    format.print(&if args.wait { await_finish(api, job)? } else { await_start(api, job)? }, show::summary)
+}
+
+fn await_finish(api: &mut Api, job: JobView) -> Result<JobView> {
     let name = job.name.clone();
     let has_ended = |job: &JobView| !matches!(job.state, JobState::Running | JobState::Restarting);
     let job = api.watch(job, Duration::MAX, has_ended)?.with_context(|| deleted(&name))?;
     match job.state {
-        JobState::Finished => format.print(&job, show::summary),
+        JobState::Finished => Ok(job),
         JobState::Failed => bail!("job {name:?} failed{}", show::cause(&job)),
         _ => bail!("job {name:?} was stopped before it finished"),
     }
@@ -137,6 +165,24 @@ pub fn await_start(api: &mut Api, job: JobView) -> Result<JobView> {
             bail!("job {name:?} is not running yet, and keeps trying{}", show::cause(&job))
         }
         _ => Ok(job),
+    }
+}
+
+/// Waits until a job that is meant to run does so in its new form. Any other takes that form when it is resumed.
+fn await_change(api: &mut Api, job: JobView) -> Result<JobView> {
+    if job.pending != Some(Pending::Change) {
+        return Ok(job);
+    }
+    let name = job.name.clone();
+    let job = api.watch(job, api.timeout, |job| job.pending != Some(Pending::Change))?;
+    match job.with_context(|| deleted(&name))? {
+        job if job.pending == Some(Pending::Change) => {
+            bail!("job {name:?} is changed but is not running again yet, and keeps trying{}", show::cause(&job))
+        }
+        job if job.state == JobState::Failed && !job.started => {
+            bail!("job {name:?} is changed, and has failed{}", show::cause(&job))
+        }
+        job => Ok(job),
     }
 }
 

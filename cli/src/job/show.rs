@@ -30,7 +30,7 @@ pub(super) fn describe(job: &JobView) -> String {
         ("Restarts", job.restarts.to_string()),
         ("Changelog", job.changelog.clone()),
     ];
-    fields(head.into_iter().chain(job.error.clone().map(|error| ("Error", error))).chain(rest))
+    fields(head.into_iter().chain(error(job).map(|error| ("Error", error))).chain(rest))
 }
 
 pub(super) fn summary(job: &JobView) -> String {
@@ -47,15 +47,26 @@ pub(super) fn summary(job: &JobView) -> String {
     })
 }
 
+pub(super) fn rescaled(job: &JobView) -> String {
+    format!("{} Its parallelism is {}.", summary(job), job.parallelism)
+}
+
 /// The job's error after a colon, or nothing.
 pub(super) fn cause(job: &JobView) -> String {
-    job.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+    error(job).map(|error| format!(": {error}")).unwrap_or_default()
+}
+
+fn error(job: &JobView) -> Option<String> {
+    let advice = if job.can_skip { "; `skidway job resume --skip-record` passes over it" } else { "" };
+    job.error.as_ref().map(|error| format!("{error}{advice}"))
 }
 
 fn state(job: &JobView) -> String {
     match job.pending {
         Some(Pending::Stop) => format!("{} (being stopped)", job.state),
         Some(Pending::Delete) => format!("{} (being deleted)", job.state),
+        Some(Pending::Drain) => format!("{} (being drained)", job.state),
+        Some(Pending::Change) => format!("{} (being changed)", job.state),
         None => job.state.to_string(),
     }
 }

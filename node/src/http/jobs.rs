@@ -11,16 +11,22 @@ use serde::Deserialize;
 
 use super::ApiError;
 use crate::job::{JobError, Jobs};
-use crate::{JobView, Submission, Submitted};
+use crate::{JobView, Resumption, Submission, Submitted};
 
 type Name = Result<Path<String>, PathRejection>;
 type Accepted = Result<(StatusCode, Json<JobView>), ApiError>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ResumeOptions {
+struct StopOptions {
     #[serde(default)]
-    skip_lost: bool,
+    drain: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RescaleOptions {
+    parallelism: u16,
 }
 
 pub(super) fn routes() -> Router<Arc<Jobs>> {
@@ -29,6 +35,7 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
         .route("/jobs/{name}", get(describe).delete(delete))
         .route("/jobs/{name}/stop", post(stop))
         .route("/jobs/{name}/resume", post(resume))
+        .route("/jobs/{name}/rescale", post(rescale))
 }
 
 async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<Vec<JobView>>, ApiError> {
@@ -46,16 +53,29 @@ async fn submit(
     Ok((StatusCode::CREATED, Json(jobs.submit(submission?.0).await?)))
 }
 
-async fn stop(State(jobs): State<Arc<Jobs>>, name: Name) -> Accepted {
-    Ok((StatusCode::ACCEPTED, Json(jobs.stop(&name?).await?)))
+async fn stop(
+    State(jobs): State<Arc<Jobs>>,
+    name: Name,
+    options: Result<Query<StopOptions>, QueryRejection>,
+) -> Accepted {
+    let job = if options?.drain { jobs.drain(&name?).await? } else { jobs.stop(&name?).await? };
+    Ok((StatusCode::ACCEPTED, Json(job)))
+}
+
+async fn rescale(
+    State(jobs): State<Arc<Jobs>>,
+    name: Name,
+    options: Result<Query<RescaleOptions>, QueryRejection>,
+) -> Accepted {
+    Ok((StatusCode::ACCEPTED, Json(jobs.rescale(&name?, options?.parallelism).await?)))
 }
 
 async fn resume(
     State(jobs): State<Arc<Jobs>>,
     name: Name,
-    options: Result<Query<ResumeOptions>, QueryRejection>,
+    options: Result<Query<Resumption>, QueryRejection>,
 ) -> Accepted {
-    Ok((StatusCode::ACCEPTED, Json(jobs.resume(&name?, options?.skip_lost).await?)))
+    Ok((StatusCode::ACCEPTED, Json(jobs.resume(&name?, options?.0).await?)))
 }
 
 async fn delete(State(jobs): State<Arc<Jobs>>, name: Name) -> Accepted {

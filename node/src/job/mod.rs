@@ -1,5 +1,6 @@
 //! Jobs on a cluster: their records, the orders that change those, and running the ones placed here.
 
+mod chores;
 mod log;
 mod orders;
 mod placement;
@@ -21,7 +22,7 @@ use tokio::sync::Semaphore;
 use self::record::JobRecord;
 use self::status::Controls;
 pub(crate) use self::supervisor::Supervisor;
-pub use self::view::{JobState, JobView, Pending, QueryRequest, Submission, Submitted};
+pub use self::view::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
 

@@ -7,12 +7,12 @@ use skidway_broker::metadata::{Image, Job};
 use skidway_broker::{Broker, Refusal};
 use skidway_config::NodeSettings;
 use skidway_plan::JobPlan;
-use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Topic};
+use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Topic, Verdict};
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::log::{BrokerLog, fence};
 use super::record::{ChangelogRecord, JobRecord, Stage};
-use super::{JobError, Jobs, compile};
+use super::{JobError, Jobs};
 
 const MAX_CAUSE_BYTES: usize = 4096;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -97,7 +97,13 @@ impl Placement {
                 Some(Err(JobError::Invalid(cause))) => (Outcome::Failed(cause), Status::default()),
                 created => return created.unwrap_or(Ok(())),
             },
-            (Stage::Active { .. }, Some(changelog)) => match compile(record.sql.clone()).await {
+            (Stage::Active { .. }, Some(changelog)) if !record.chores.is_empty() => {
+                match self.until(Shutdown::Gently, self.do_chores(&record, changelog)).await {
+                    Some(Err(JobError::Invalid(cause))) => (Outcome::Failed(cause), Status::default()),
+                    done => return done.unwrap_or(Ok(())),
+                }
+            }
+            (Stage::Active { .. }, Some(changelog)) => match self.jobs.plan(&record).await {
                 Err(JobError::Invalid(cause)) => match self.run(&record, changelog, None).await? {
                     (Outcome::Stopped, status) => (Outcome::Failed(cause), status),
                     other => other,
@@ -105,16 +111,46 @@ impl Placement {
                 plan => self.run(&record, changelog, Some(plan?)).await?,
             },
         };
+        let verdict = match &outcome {
+            Outcome::Failed(cause) if status.has_run => self.until(Shutdown::Gently, self.blame(&record, cause)).await,
+            Outcome::Failed(cause) => Some(Verdict::of(cause)),
+            _ => None,
+        };
+        let revision = record.revision;
         let recorded = self.update(|record| {
-            record.stage = match (&outcome, &record.stage) {
-                (Outcome::Abandoned, _) | (_, Stage::Deleting) | (Outcome::Stopped, Stage::Active { .. }) => return,
-                (Outcome::Stopped, _) => Stage::Stopped,
-                (Outcome::Finished, _) => Stage::Finished,
-                (Outcome::Failed(cause), _) => Stage::Failed { cause: shortened(cause), started: status.has_run },
+            record.stage = match (&outcome, &verdict, &record.stage) {
+                (Outcome::Abandoned, ..) | (.., Stage::Deleting) => return,
+                (Outcome::Finished, ..) => Stage::Finished,
+                (_, Some(Verdict { cause, culprit, spent }), _) if record.revision == revision => {
+                    record.skips.retain(|skip| !spent.contains(skip));
+                    record.culprit.clone_from(culprit);
+                    Stage::Failed { cause: shortened(cause), started: status.has_run }
+                }
+                (.., Stage::Stopping) => Stage::Stopped,
+                _ => record.stage.clone(),
             };
             record.progress = status.progress.unwrap_or(record.progress);
         });
         self.until(Shutdown::Now, recorded).await.unwrap_or(Ok(()))
+    }
+
+    /// They are done again if an order has added to them meanwhile.
+    async fn do_chores(&self, record: &JobRecord, changelog: ChangelogRecord) -> Result<(), JobError> {
+        self.jobs.controls.set(self.generation, None);
+        self.jobs.do_chores(self.runtime_job(record, changelog, JobPlan::default()), self.generation, record).await?;
+        self.update(|newer| {
+            if newer.chores == record.chores {
+                newer.chores = Default::default();
+            }
+        })
+        .await
+    }
+
+    async fn blame(&self, record: &JobRecord, cause: &str) -> Verdict {
+        match (record.changelog, self.jobs.plan(record).await) {
+            (Some(changelog), Ok(plan)) => self.jobs.blame(self.runtime_job(record, changelog, plan), cause).await,
+            _ => Verdict::of(cause),
+        }
     }
 
     /// Runs the job on a thread until it ends. Without a plan it only settles the job's transaction, and stops.
@@ -144,7 +180,7 @@ impl Placement {
 
         let outcome = tokio::select! {
             outcome = &mut ended => outcome,
-            _ = self.until(Shutdown::Now, self.steer(&control, &phase_changed)) => {
+            _ = self.until(Shutdown::Now, self.steer(record.revision, &control, &phase_changed)) => {
                 control.abandon();
                 drop(cancel);
                 ended.await
@@ -159,14 +195,16 @@ impl Placement {
     }
 
     /// Passes orders on to a run. Returns once the run is no longer this node's to finish.
-    async fn steer(&self, control: &Control, phase_changed: &Notify) {
+    async fn steer(&self, revision: u64, control: &Control, phase_changed: &Notify) {
         let (broker, mut shutdown) = (&self.jobs.broker, self.shutdown.clone());
         loop {
             let image = broker.image();
             let Some(job) = self.own_job(&image).filter(|job| is_responsible(broker, &image, job)) else { return };
-            match JobRecord::of(job).map(|record| record.stage) {
-                Ok(Stage::Active { skip_lost: true }) if control.status().has_run => {
+            let Ok(record) = JobRecord::of(job) else { return };
+            match record.stage {
+                Stage::Active { skip_lost } if (skip_lost || record.applied < revision) && control.status().has_run => {
                     let spent = self.update(|record| {
+                        record.applied = revision;
                         if let Stage::Active { skip_lost } = &mut record.stage {
                             *skip_lost = false;
                         }
@@ -176,8 +214,9 @@ impl Placement {
                         continue;
                     }
                 }
-                Ok(Stage::Active { .. }) if *shutdown.borrow_and_update() == Shutdown::No => {}
-                Ok(Stage::Active { .. } | Stage::Stopping) => control.stop(),
+                Stage::Active { .. }
+                    if *shutdown.borrow_and_update() == Shutdown::No && record.revision == revision => {}
+                Stage::Active { .. } | Stage::Stopping => control.stop(),
                 _ => return,
             }
             tokio::select! {

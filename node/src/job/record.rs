@@ -5,7 +5,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skidway_broker::metadata::{INTERNAL_PREFIX, Job};
-use skidway_processor::Progress;
+use skidway_plan::Skip;
+use skidway_processor::{Chores, Progress};
 use skidway_protocol::TopicId;
 use uuid::Uuid;
 
@@ -27,6 +28,23 @@ pub(super) struct JobRecord {
     pub stage: Stage,
     /// As of the end of the last run. The changelog is the truth.
     pub progress: Progress,
+    /// Counts the orders that a run cannot follow. A run of an older revision commits, and makes way for a new one.
+    #[serde(default)]
+    pub revision: u64,
+    /// The last revision whose tasks have run.
+    #[serde(default)]
+    pub applied: u64,
+    /// Done, and cleared, before the job next runs.
+    #[serde(default)]
+    pub chores: Chores,
+    /// Once set it stays: the job's input has been given an end.
+    #[serde(default)]
+    pub draining: bool,
+    #[serde(default)]
+    pub skips: Vec<Skip>,
+    /// What a failed job could skip.
+    #[serde(default)]
+    pub culprit: Option<Skip>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -108,6 +108,8 @@ fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
     let pending = match record.stage {
         Stage::Stopping => Some(Pending::Stop),
         Stage::Deleting => Some(Pending::Delete),
+        Stage::Active { .. } if record.draining => Some(Pending::Drain),
+        Stage::Active { .. } if record.applied != record.revision => Some(Pending::Change),
         _ => None,
     };
     let progress = progress.unwrap_or(record.progress);
@@ -117,6 +119,7 @@ fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
         state,
         pending,
         error,
+        can_skip: record.culprit.is_some(),
         started,
         counters: progress.counters,
         epochs: progress.epochs,

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use skidway_broker::metadata::{Configs, Image, is_internal};
 use skidway_config::Address;
 use skidway_plan::{DEFAULT_KEY_GROUPS, JobPlan};
-use skidway_processor::Progress;
+use skidway_processor::{Chores, Progress};
 use skidway_protocol::ErrorCode;
 use uuid::Uuid;
 
@@ -90,13 +90,16 @@ pub(super) fn check_sources(plan: &JobPlan, image: &Image) -> Result<(), JobErro
 pub(super) fn checked_parallelism(plan: &JobPlan, parallelism: Option<u16>) -> Result<u16, JobError> {
     let parallelism = parallelism.or(plan.settings.parallelism).unwrap_or(1);
     let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
+    check_parallelism(parallelism, key_groups, "which SET 'pipeline.max-parallelism' changes").map(|()| parallelism)
+}
+
+pub(super) fn check_parallelism(parallelism: u16, key_groups: u16, advice: &str) -> Result<(), JobError> {
     if !(1..=key_groups).contains(&parallelism) {
         return Err(JobError::Invalid(format!(
-            "parallelism {parallelism} is not between 1 and the job's {key_groups} key groups, \
-             which SET 'pipeline.max-parallelism' changes"
+            "parallelism {parallelism} is not between 1 and the job's {key_groups} key groups, {advice}"
         )));
     }
-    Ok(parallelism)
+    Ok(())
 }
 
 fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
@@ -120,6 +123,12 @@ fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<J
         changelog: None,
         stage: Stage::Active { skip_lost: false },
         progress: Progress::default(),
+        revision: 0,
+        applied: 0,
+        chores: Chores::default(),
+        draining: false,
+        skips: Vec::new(),
+        culprit: None,
     })
 }
 

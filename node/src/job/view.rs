@@ -28,6 +28,16 @@ pub struct QueryRequest {
     pub as_text: bool,
 }
 
+/// The query of `POST /api/v1/jobs/NAME/resume`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resumption {
+    /// Goes on from what is there, if input was deleted before it was read.
+    pub skip_lost: bool,
+    /// Passes over the record on which the job failed.
+    pub skip_record: bool,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submitted {
     pub job: JobView,
@@ -44,6 +54,8 @@ pub struct JobView {
     pub pending: Option<Pending>,
     /// Why the job failed, or is restarting.
     pub error: Option<String>,
+    /// Whether it failed on a record that `resume` can skip.
+    pub can_skip: bool,
     /// Whether its tasks have run since it was last submitted, resumed or moved.
     pub started: bool,
     #[serde(flatten)]
@@ -76,6 +88,9 @@ pub enum JobState {
 pub enum Pending {
     Stop,
     Delete,
+    Drain,
+    /// A rescale or an update.
+    Change,
 }
 
 impl std::fmt::Display for JobState {

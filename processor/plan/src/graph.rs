@@ -3,10 +3,12 @@
 //! Nodes are in topological order, and [`JobPlan::add`] is the only way to add one, so a plan's
 //! edges and column types always fit together.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Bound, Feed, Skip, StateNote};
 use crate::{ExpressionRef, RowType, SinkMetadata, SinkSpec, SourceField, SourceSpec, SqlType};
 use crate::{GroupAggregateSpec, JoinSpec, OverSpec, RankSpec, UnnestSpec, WindowAggregateSpec, WindowAssignSpec};
 
@@ -19,6 +21,7 @@ pub struct JobPlan {
     pub notices: Vec<String>,
     /// Every `properties.bootstrap.servers` value, so that submit can warn of another cluster.
     pub bootstrap_servers: Vec<String>,
+    pub state_notes: BTreeMap<OperatorId, StateNote>,
     nodes: Vec<Node>,
 }
 
@@ -37,6 +40,8 @@ pub struct JobSettings {
     pub idle_timeout_ms: Option<u64>,
     /// `table.exec.state.ttl`: how long, by the wall clock, state that no watermark frees outlives its last change.
     pub state_ttl_ms: Option<i64>,
+    /// Not from the text, but from `job resume --skip-record`.
+    pub skips: Vec<Skip>,
 }
 
 /// Names an operator's state in the changelog. It should come from what the state means (a source's
@@ -163,6 +168,19 @@ impl JobPlan {
             Operator::Source(spec) => Some((node.id, &**spec)),
             _ => None,
         })
+    }
+
+    /// Makes every source that has not started yet end where its input now does, and none look for more partitions.
+    pub fn bound_sources(&mut self) {
+        for node in &mut self.nodes {
+            let Operator::Source(spec) = &mut node.operator else { continue };
+            if let Feed::Generated(generator) = &mut spec.feed {
+                generator.rows = Some(0);
+            }
+            if spec.bound == Bound::Unbounded {
+                spec.bound = Bound::Latest;
+            }
+        }
     }
 
     pub fn sinks(&self) -> impl Iterator<Item = &SinkSpec> {

@@ -13,6 +13,8 @@ mod graph;
 mod join;
 mod rank;
 mod row;
+mod skip;
+mod state;
 mod unnest;
 mod window;
 
@@ -31,5 +33,7 @@ pub use graph::{
 pub use join::{JoinKey, JoinKind, JoinMode, JoinSpec};
 pub use rank::{RankMode, RankSpec, SortKey};
 pub use row::{Column, RowKind, RowType, SqlType, UTC};
+pub use skip::{BadRecord, Skip};
+pub use state::{BoundChanged, State, StateName, StateNote, Succession};
 pub use unnest::UnnestSpec;
 pub use window::{MAX_WINDOWS_PER_ROW, Time, Window, WindowAggregateSpec, WindowAssignSpec};

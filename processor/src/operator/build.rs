@@ -37,7 +37,7 @@ impl Blueprint<'_> {
         let (node, input) = (self.node, self.input(0));
         let has_ttl = self.plan.settings.state_ttl_ms.is_some_and(|ttl_ms| ttl_ms > 0);
         match &node.operator {
-            Spec::Calc(spec) => Ok(Box::new(Calc::new(spec))),
+            Spec::Calc(spec) => Ok(Box::new(Calc::new(spec, &self.plan.settings))),
             Spec::Union => Ok(Box::new(Union { schema: node.output.to_arrow() })),
             Spec::Unnest(spec) => Ok(Box::new(Unnest { spec: *spec, schema: node.output.to_arrow() })),
             Spec::WindowAssign(spec) => Ok(Box::new(WindowAssign::new(spec, input, &node.output))),

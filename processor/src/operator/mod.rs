@@ -9,6 +9,7 @@ mod calc;
 mod join;
 mod keyed;
 mod print;
+mod probe;
 mod rank;
 mod sink;
 mod union;
@@ -21,6 +22,7 @@ use skidway_protocol::batch::ValidBatch;
 
 pub(crate) use build::Blueprint;
 pub(crate) use print::Print;
+pub(crate) use probe::Probe;
 pub(crate) use sink::Sink;
 
 use crate::dead_letter::DeadLetter;

@@ -3,7 +3,7 @@
 //! A record yields all of its rows or none of them.
 
 use arrow::datatypes::SchemaRef;
-use skidway_plan::{Format, RowKind, SourceField, SourceMetadata, SourceSpec};
+use skidway_plan::{BadRecord, Format, JobSettings, RowKind, Skip, SourceField, SourceMetadata, SourceSpec};
 use skidway_protocol::batch::{BatchHeader, Record};
 
 use crate::column::{ColumnBuilder, Value};
@@ -30,6 +30,7 @@ pub(super) struct RecordDecoder {
     /// One for each row, or none if all are inserts.
     kinds: Vec<RowKind>,
     has_dead_letter_topic: bool,
+    skipped: Vec<BadRecord>,
     /// Kept only if a row can be late, and would then be a dead letter.
     origins: Option<Origins>,
     scratch: Vec<u8>,
@@ -76,7 +77,12 @@ impl Part {
 }
 
 impl RecordDecoder {
-    pub fn new(spec: &SourceSpec, has_dead_letter_topic: bool) -> Self {
+    pub fn new(spec: &SourceSpec, settings: &JobSettings) -> Self {
+        let has_dead_letter_topic = settings.dead_letter_topic.is_some();
+        let skipped = settings.skips.iter().filter_map(|skip| match skip {
+            Skip::Record(record) if record.table == spec.table => Some(record.clone()),
+            _ => None,
+        });
         let key_is_in_value = spec.upsert && !spec.fields.iter().any(|field| matches!(field, SourceField::Key(_)));
         let mut sorted: Vec<_> = spec.fields.iter().enumerate().collect();
         let rank = |field: &SourceField| match field {
@@ -123,6 +129,7 @@ impl RecordDecoder {
             metadata,
             kinds: Vec::new(),
             has_dead_letter_topic,
+            skipped: skipped.collect(),
             origins: (has_dead_letter_topic && spec.watermark.is_some()).then(Origins::default),
             scratch: Vec::new(),
             rows: 0,
@@ -145,6 +152,9 @@ impl RecordDecoder {
     ) -> Result<usize, Failure> {
         effects.counters.records_in += 1;
         let mut bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
+        if !self.skipped.is_empty() && self.skips(split, record, effects) {
+            return Ok(bytes);
+        }
         let decoded = if self.primary_key.is_some() { self.decode_upsert(record) } else { self.decode(record) };
         let rows = match decoded {
             Ok(rows) => rows,
@@ -217,6 +227,22 @@ impl RecordDecoder {
             rows,
         ));
         Ok(rows)
+    }
+
+    /// Drops the record if it is one of those to skip.
+    fn skips(&self, split: &Split, record: &Record<'_>, effects: &mut Effects) -> bool {
+        let place = (record.offset.0, split.partition, &split.topic);
+        let Some(bad) = self.skipped.iter().find(|bad| (bad.offset, bad.partition, &bad.topic) == place) else {
+            return false;
+        };
+        if self.has_dead_letter_topic {
+            let mut origin = Vec::new();
+            write_origin(split, record, &mut origin);
+            effects.dead_letters.push(DeadLetter { origin, reason: Reason::Skipped(bad.cause.clone()) });
+        }
+        effects.counters.bad_records += 1;
+        effects.raise(Need::Output);
+        true
     }
 
     #[cold]

@@ -76,7 +76,7 @@ impl SourceReader {
         Self {
             awaits_splits: splits.is_empty() && spec.bound == Bound::Unbounded,
             cursors: splits.into_iter().map(cursor).collect(),
-            decoder: RecordDecoder::new(spec, settings.dead_letter_topic.is_some()),
+            decoder: RecordDecoder::new(spec, settings),
             generator: generator.map(|generator| RowGenerator::new(generator, &spec.columns)),
             watermark: watermark.cloned(),
             idle_timeout: idle_timeout_ms.filter(|ms| *ms > 0 && generator.is_none()).map(Duration::from_millis),

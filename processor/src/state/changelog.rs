@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use skidway_plan::OperatorId;
+use skidway_plan::{OperatorId, StateName};
 use skidway_protocol::PartitionId;
 use skidway_protocol::batch::ValidBatch;
 
@@ -84,6 +84,16 @@ impl Changes {
         self.put(0, UNKEYED, &[&operator.0.to_be_bytes(), name], value)
     }
 
+    /// Writes under a key as it was read from a changelog with as many key groups.
+    pub fn put_entry(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Failure> {
+        let partition = match Entry::parse(key)? {
+            Entry::Keyed(_, group, _) if group.0 >= self.key_groups.0 => return Err(damaged("a key group is unknown")),
+            Entry::Keyed(_, group, _) => self.key_groups.owner(group, self.partitions.len()),
+            _ => 0,
+        };
+        self.put(partition, key[1], &[&key[2..]], value)
+    }
+
     pub fn drain_into(&mut self, out: &mut Vec<(PartitionId, ValidBatch)>) {
         self.partitions.iter_mut().for_each(|batcher| batcher.drain_into(out));
     }
@@ -116,6 +126,16 @@ impl<'a> Entry<'a> {
             [VERSION, kind, name @ ..] => Self::named(*kind, name).ok_or_else(|| damaged("a key is malformed")),
             _ => Err(damaged("a record is not in format 1, so a newer Skidway or another program wrote it")),
         }
+    }
+
+    /// Whether it is part of one of these states.
+    pub fn is_of(&self, states: &[StateName]) -> bool {
+        let (operator, topic) = match self {
+            Self::Progress | Self::Mark(_) => return false,
+            Self::Split(split) => (split.source, Some(&split.topic)),
+            Self::Watermark(operator) | Self::Keyed(operator, ..) | Self::Unkeyed(operator, _) => (*operator, None),
+        };
+        states.iter().any(|state| state.operator == operator && state.topic.as_ref() == topic)
     }
 
     fn named(kind: u8, mut name: &'a [u8]) -> Option<Self> {

@@ -8,7 +8,7 @@ mod restore;
 use std::ops::AddAssign;
 
 pub use changelog::Changelog;
-pub(crate) use changelog::Changes;
+pub(crate) use changelog::{Changes, Entry, deserialize};
 pub(crate) use restore::Restored;
 use serde::{Deserialize, Serialize};
 use skidway_plan::OperatorId;
@@ -24,7 +24,7 @@ pub struct Counters {
     pub records_out: u64,
     /// Rows whose window had already fired.
     pub late_records: u64,
-    /// Messages dropped as undecodable, and rows dropped for having no event time.
+    /// Messages dropped as undecodable or skipped, and rows dropped for having no event time.
     pub bad_records: u64,
 }
 

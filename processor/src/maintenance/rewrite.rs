@@ -1,0 +1,86 @@
+//! Changes to the changelog between two runs of a job.
+//!
+//! They take as many epochs as they need and are harmless to repeat, so the job must not run until all are done.
+
+use serde::{Deserialize, Serialize};
+use skidway_plan::StateName;
+use skidway_protocol::Offset;
+
+use super::scan::{Scan, Standing, each_record};
+use crate::state::{Changes, Entry, Split, SplitState};
+use crate::{Changelog, Failure, Log, OffsetAt, Progress, Transaction, Writer};
+
+const EPOCH_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chores {
+    /// State to delete.
+    pub discard: Vec<StateName>,
+    /// Whether to end every split where its partition now ends, so that the job fires its windows and finishes.
+    pub end_input: bool,
+}
+
+impl Chores {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+pub fn do_chores(log: &dyn Log, changelog: &Changelog, chores: &Chores) -> Result<(), Failure> {
+    let writer = log.fence()?;
+    let Standing { progress: Some(progress), splits } = Standing::read(log, changelog)? else { return Ok(()) };
+    let mut epoch = Epoch { writer, progress, changes: Changes::new(changelog, log.now_ms()), bytes: 0 };
+
+    for index in (0..changelog.topic.partitions).filter(|_| !chores.discard.is_empty()) {
+        let mut scan = Scan::of_all(log, changelog.topic.partition(index))?;
+        while let Some((fetched, offsets)) = scan.next(log)? {
+            each_record(&fetched, &offsets, |_, record| {
+                let key = record.key.unwrap_or_default();
+                if record.value.is_some() && Entry::parse(key)?.is_of(&chores.discard) {
+                    epoch.bytes += key.len();
+                    epoch.changes.put_entry(key, None)?;
+                }
+                Ok(())
+            })?;
+            if epoch.bytes >= EPOCH_BYTES {
+                epoch.commit()?;
+            }
+        }
+    }
+    for (split, state) in splits.into_iter().filter(|_| chores.end_input) {
+        let end = present_end(log, &split, &state)?;
+        if state.end.is_none_or(|bound| end < bound) && !Entry::Split(split.clone()).is_of(&chores.discard) {
+            epoch.changes.put_split(&split, Some(&SplitState { end: Some(end), ..state }))?;
+        }
+    }
+    epoch.commit()
+}
+
+/// A generator, and a topic that is gone, have nothing more.
+fn present_end(log: &dyn Log, split: &Split, state: &SplitState) -> Result<Offset, Failure> {
+    match log.topic(&split.topic) {
+        Some(topic) if topic.id == state.topic => log.offset(state.partition(split), OffsetAt::End),
+        _ => Ok(state.position.offset),
+    }
+}
+
+struct Epoch {
+    writer: Box<dyn Writer>,
+    progress: Progress,
+    changes: Changes,
+    bytes: usize,
+}
+
+impl Epoch {
+    /// Like every epoch it writes the progress, by which a savepoint finds the last one.
+    fn commit(&mut self) -> Result<(), Failure> {
+        (self.progress.epochs, self.bytes) = (self.progress.epochs + 1, 0);
+        self.changes.put_progress(&self.progress)?;
+        let (mut batches, mut transaction) = (Vec::new(), Transaction::default());
+        self.changes.drain_into(&mut batches);
+        for (partition, batch) in batches {
+            transaction.batches.entry(partition).or_default().push(batch);
+        }
+        self.writer.commit(transaction)
+    }
+}
