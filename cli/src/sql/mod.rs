@@ -70,11 +70,11 @@ fn run_complete(session: &mut Session, splitter: &mut Splitter) -> Result<Next> 
 
 /// An error or Ctrl-C drops what has been typed, and the session goes on.
 fn converse(session: &mut Session) -> Result<()> {
-    note("End each statement with a semicolon. HELP; lists them, and QUIT; leaves.");
+    note("End each statement with a semicolon. HELP; lists them, and QUIT; or Ctrl-D leaves.");
     let mut editor = Editor::open()?;
     let (mut splitter, mut lines) = (Splitter::default(), Vec::new());
     loop {
-        let outcome = match editor.read(if lines.is_empty() { "sql>" } else { "...>" })? {
+        let outcome = match editor.read(if lines.is_empty() { "sql> " } else { "...> " })? {
             Typed::Line(line) => {
                 splitter.push(&format!("{line}\n"));
                 lines.push(line);

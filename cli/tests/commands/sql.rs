@@ -141,7 +141,7 @@ impl Terminal {
         let mut command = Command::new("script");
         command.args(["-qefc", r#"exec "$PROGRAM" sql --init tables.sql -b "$NODE""#, "/dev/null"]);
         command.envs([("PROGRAM", env!("CARGO_BIN_EXE_skidway")), ("NODE", &cluster.address(1)), ("SHELL", "/bin/sh")]);
-        command.env("XDG_STATE_HOME", cluster.directory.path()).current_dir(cluster.directory.path());
+        command.env("TERM", "xterm").env("XDG_STATE_HOME", cluster.directory.path()).current_dir(cluster.directory.path());
         let mut shell = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let (keyboard, mut output) = (shell.0.stdin.take().unwrap(), shell.0.stdout.take().unwrap());
         let screen = Arc::<Mutex<Vec<u8>>>::default();
@@ -167,9 +167,9 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
-    fn quit(mut self) {
+    fn quit(mut self, keys: &str) {
         self.expect("sql> ");
-        self.press("quit;\n");
+        self.press(keys);
         eventually("the shell ended", || self.shell.0.try_wait().unwrap().is_some());
         assert!(self.shell.0.wait().unwrap().success());
     }
@@ -184,21 +184,31 @@ fn a_terminal_session_survives_errors_and_interrupts_and_keeps_its_history() {
     terminal.press("SELECT nothing FROM visits;\n");
     terminal.expect("line 1, column 8: unknown column 'nothing'");
     terminal.expect("sql> ");
-    terminal.press("SELECT ms * 1111 AS n\n  FROM visits WHERE ms = 7;\n");
+    terminal.press("SELECT dropped\n");
+    terminal.expect("...> ");
+    terminal.press("\x03");
+    terminal.expect("sql> ");
+    terminal.press("SELECT ms * 1111 AS n\n");
+    terminal.expect("...> ");
+    terminal.press("  FROM visits WHERE ms = 7;\n");
     terminal.expect("7777");
     terminal.press("\x03");
     terminal.expect("1 row");
     assert_nothing_is_left(&cluster, 1);
-    terminal.quit();
+    terminal.quit("quit;\n");
 
     let mut terminal = Terminal::open(&cluster);
     terminal.expect("sql> ");
     terminal.press("\x1b[A");
-    terminal.expect("SELECT ms * 1111 AS n FROM visits WHERE ms = 7;");
+    terminal.expect("FROM visits WHERE ms = 7;");
     terminal.press("\n");
     terminal.expect("7777");
     terminal.press("\x03");
-    terminal.quit();
+    terminal.expect("sql> ");
+    // Ctrl-R
+    terminal.press("\x12noth\n");
+    terminal.expect("unknown column 'nothing'");
+    terminal.quit("\x04");
     let history = fs::metadata(cluster.directory.path().join("skidway/sql_history")).unwrap();
     assert_eq!(history.permissions().mode() & 0o777, 0o600);
 }
