@@ -141,7 +141,10 @@ impl Terminal {
         let mut command = Command::new("script");
         command.args(["-qefc", r#"exec "$PROGRAM" sql --init tables.sql -b "$NODE""#, "/dev/null"]);
         command.envs([("PROGRAM", env!("CARGO_BIN_EXE_skidway")), ("NODE", &cluster.address(1)), ("SHELL", "/bin/sh")]);
-        command.env("TERM", "xterm").env("XDG_STATE_HOME", cluster.directory.path()).current_dir(cluster.directory.path());
+        command
+            .env("TERM", "xterm")
+            .env("XDG_STATE_HOME", cluster.directory.path())
+            .current_dir(cluster.directory.path());
         let mut shell = Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let (keyboard, mut output) = (shell.0.stdin.take().unwrap(), shell.0.stdout.take().unwrap());
         let screen = Arc::<Mutex<Vec<u8>>>::default();

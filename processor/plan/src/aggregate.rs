@@ -20,9 +20,13 @@ pub enum AggregateFunction {
     Min,
     Max,
     Avg,
-    /// In order of arrival. Neither can take a row back, so neither works on retractions or in a bounded frame.
+    /// In order of arrival. A retraction takes back the first of the values that equal its own.
     FirstValue,
     LastValue,
+    /// The elements of arrays, in order of arrival. Each array has one, which lets a NULL be gathered too.
+    Gather,
+    /// A map of each value to how often it occurs, which is empty and not NULL if there is none.
+    Collect,
 }
 
 impl AggregateFunction {
@@ -35,23 +39,21 @@ impl AggregateFunction {
             (Self::Sum, Some(&Decimal { scale, .. })) => Some(Decimal { precision: 38, scale }),
             (Self::Avg, Some(&Decimal { scale, .. })) => Some(Decimal { precision: 38, scale: scale.max(6) }),
             (Self::Sum | Self::Avg, Some(TinyInt | SmallInt | Int | BigInt | Float | Double)) => argument.cloned(),
-            (Self::Sum | Self::Avg, _) => None,
+            (Self::Gather, Some(SqlType::Array(_))) => argument.cloned(),
+            (Self::Collect, _) => Some(SqlType::Map(Box::new(argument?.clone()), Box::new(Int))),
+            (Self::Sum | Self::Avg | Self::Gather, _) => None,
         }
-    }
-
-    pub fn can_retract(self) -> bool {
-        !matches!(self, Self::FirstValue | Self::LastValue)
     }
 }
 
 impl AggregateCall {
-    pub(crate) fn result(&self, input: &RowType, must_retract: bool) -> Option<Column> {
+    pub(crate) fn result(&self, input: &RowType) -> Option<Column> {
         let argument = match self.argument {
             Some(column) => Some(&input.columns.get(column)?.sql_type),
             None => None,
         };
         let is_boolean = |column: usize| input.columns.get(column).is_some_and(|c| c.sql_type == SqlType::Boolean);
-        let fits = self.filter.is_none_or(is_boolean) && (self.function.can_retract() || !must_retract);
+        let fits = self.filter.is_none_or(is_boolean);
         Some(Column::new("aggregate", self.function.result_type(argument).filter(|_| fits)?))
     }
 }
@@ -69,7 +71,7 @@ pub struct GroupAggregateSpec {
 impl GroupAggregateSpec {
     pub(crate) fn output(&self, input: &RowType) -> Option<RowType> {
         let keys = self.keys.iter().map(|&key| input.columns.get(key).cloned());
-        keys.chain(self.aggregates.iter().map(|call| call.result(input, self.input_retracts))).collect()
+        keys.chain(self.aggregates.iter().map(|call| call.result(input))).collect()
     }
 }
 
@@ -101,6 +103,10 @@ pub enum OverCall {
         offset: u32,
         default: Option<usize>,
     },
+    /// One more than the rows, or if `dense` the times, before this row's time. Only in an unbounded range.
+    Rank {
+        dense: bool,
+    },
 }
 
 impl Frame {
@@ -113,7 +119,8 @@ impl OverSpec {
     pub(crate) fn output(&self, input: &RowType) -> Option<RowType> {
         self.time.sql_type(input).filter(|_| !matches!(self.frame, Frame::Range(Some(..0))))?;
         let result = |call: &OverCall| match *call {
-            OverCall::Aggregate(ref call) => call.result(input, self.frame.is_bounded()),
+            OverCall::Aggregate(ref call) => call.result(input),
+            OverCall::Rank { .. } => (self.frame == Frame::Range(None)).then(|| Column::new("rank", SqlType::BigInt)),
             OverCall::Lag { column, default, .. } => {
                 let sql_type = &input.columns.get(column)?.sql_type;
                 let fits = input.columns.get(default.unwrap_or(column))?.sql_type.to_arrow() == sql_type.to_arrow();

@@ -9,6 +9,12 @@ use arrow::array::{ArrayRef, RecordBatch};
 pub trait Expression: Debug + Send + Sync {
     /// One value for each row of `batch`, which may have rows but no columns.
     fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef, ExpressionError>;
+
+    /// If so, only a `Calc` may hold it, whose batches then end with one more column: the operator's watermark
+    /// as a `BIGINT`, NULL until there is one.
+    fn reads_watermark(&self) -> bool {
+        false
+    }
 }
 
 pub type ExpressionRef = Arc<dyn Expression>;

@@ -115,6 +115,12 @@ pub enum Operator {
     WindowAssign(WindowAssignSpec),
     WindowAggregate(WindowAggregateSpec),
     GroupAggregate(GroupAggregateSpec),
+    /// A window aggregate of an updating stream whose rows already have their windows. It inserts a group's result
+    /// once, when the watermark reaches the key in `time_column`. Changes that come after that are late.
+    ClosingAggregate {
+        spec: GroupAggregateSpec,
+        time_column: usize,
+    },
     Over(OverSpec),
     Rank(RankSpec),
     Join(JoinSpec),
@@ -216,10 +222,16 @@ impl JobPlan {
                 Ok((*first).clone())
             }
             (Operator::WindowAssign(spec), [input]) => {
+                let is_keyed = matches!(edges[0].partitioning, Partitioning::KeyHash(_));
+                require(is_keyed || !matches!(spec.window, crate::Window::Session { .. }), "sessions are not hashed")?;
                 spec.output(input).ok_or(PlanError("a window function does not fit its input"))
             }
             (Operator::WindowAggregate(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
             (Operator::GroupAggregate(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
+            (Operator::ClosingAggregate { spec, time_column }, [input]) => {
+                let has_time = crate::Time::Event(*time_column).sql_type(input).is_some();
+                keyed(&edges[0], &spec.keys, spec.output(input).filter(|_| has_time && spec.keys.contains(time_column)))
+            }
             (Operator::Over(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
             (Operator::Rank(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
             (Operator::Join(spec), [left, right]) => {

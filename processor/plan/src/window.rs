@@ -46,14 +46,14 @@ pub enum Window {
         size_ms: i64,
         offset_ms: i64,
     },
-    /// Only in an aggregate, whose keys partition the sessions.
+    /// The keys that its operator's input edge hashes by partition the sessions.
     Session {
         gap_ms: i64,
     },
 }
 
 /// A window function without an aggregate. It emits a row at once for each of its windows, and drops only rows whose
-/// time is NULL.
+/// time is NULL. Sessions differ: they take only inserts, emit their rows as they end, and can find a row late.
 ///
 /// Output: the input's columns, then `window_start`, `window_end` and `window_time`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,11 +105,10 @@ impl WindowAssignSpec {
     pub fn output(&self, input: &RowType) -> Option<RowType> {
         let labels = self.window.columns(self.time, input)?;
         let windows_per_row = match self.window {
-            Window::Tumble { .. } => 1,
+            Window::Tumble { .. } | Window::Session { .. } => 1,
             Window::Hop { slide_ms: step_ms, size_ms, .. } | Window::Cumulate { step_ms, size_ms, .. } => {
                 size_ms / step_ms
             }
-            Window::Session { .. } => return None,
         };
         (windows_per_row <= MAX_WINDOWS_PER_ROW).then(|| input.columns.iter().cloned().chain(labels).collect())
     }
@@ -122,6 +121,6 @@ impl WindowAggregateSpec {
         let labels = self.window.columns(self.time, input);
         let labels = labels.filter(|_| (0..=most_lateness_ms).contains(&self.allowed_lateness_ms))?;
         let keys = self.keys.iter().map(|&key| input.columns.get(key).cloned());
-        keys.chain(labels.map(Some)).chain(self.aggregates.iter().map(|call| call.result(input, false))).collect()
+        keys.chain(labels.map(Some)).chain(self.aggregates.iter().map(|call| call.result(input))).collect()
     }
 }

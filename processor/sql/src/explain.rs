@@ -108,9 +108,12 @@ fn physical(operator: &Operator) -> (String, bool) {
         Operator::Source(spec) => (format!("Source {}", spec.table), true),
         Operator::Calc(spec) => (if spec.filter.is_some() { "Filter and project" } else { "Project" }.into(), false),
         Operator::Union => ("Union".into(), false),
-        Operator::WindowAssign(spec) => (format!("Assign {}", window(spec.window)), false),
+        Operator::WindowAssign(spec) => {
+            (format!("Assign {}", window(spec.window)), matches!(spec.window, Window::Session { .. }))
+        }
         Operator::WindowAggregate(spec) => (format!("Window aggregate, {}", window(spec.window)), true),
         Operator::GroupAggregate(_) => ("Group aggregate".into(), true),
+        Operator::ClosingAggregate { .. } => ("Window aggregate of updating rows".into(), true),
         Operator::Over(spec) => (format!("Over aggregate, {}", frame(spec.frame)), true),
         Operator::Rank(spec) => {
             let place = if matches!(spec.mode, RankMode::Window { .. }) { " in windows" } else { "" };

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use skidway_plan::{Changes, JobPlan};
+use sqlparser::ast::Ident;
 
-use crate::bind::{Planner, check_distinct, define_table, rename};
+use crate::bind::{Planner, check_distinct, define_table, rename, with_options};
 use crate::catalog::{Catalog, Entry, Notices, Settings, sink};
 use crate::error::{Result, SqlError, refuse, suggestion};
 use crate::expression::Expr;
@@ -12,7 +13,7 @@ use crate::function::cast::{convert, resize};
 use crate::limits::{Budget, MAX_RELATION_SIZE};
 use crate::lower::{Output, lower};
 use crate::relation::{Calc, Relation};
-use crate::syntax::{self, Insert, Statement, query_position};
+use crate::syntax::{self, ColumnDefinition, ColumnKind, DeclaredType, Insert, Statement, query_position};
 use crate::types::Type;
 
 pub(crate) fn declare(
@@ -36,6 +37,9 @@ pub(crate) fn declare(
                 let (table, rows) = define_table(creation.name.clone(), *definition, &catalog, zone, budget)?;
                 catalog.create(&creation, Entry { table: Some(table), rows })?;
             }
+            Statement::CreateTableAs(insert) => {
+                return refuse(insert.table.span.start, "CREATE TABLE ... AS is a whole job; run it with `job submit`");
+            }
             Statement::CreateView(creation, view) => {
                 let rows = Planner::new(&catalog, &settings, budget, &creation.name.value).query(&view.query)?;
                 let rows = rename(rows, &view.columns.iter().collect::<Vec<_>>())?;
@@ -51,9 +55,10 @@ pub(crate) fn declare(
 pub(crate) fn compile(text: &str) -> Result<(Vec<Output>, JobPlan)> {
     let script = syntax::parse(text)?;
     let (budget, mut notices) = (&Budget::default(), Notices::default());
-    let (settings, catalog) = declare(script.statements, budget, &mut notices)?;
+    let (settings, mut catalog) = declare(script.statements, budget, &mut notices)?;
     let (mut outputs, mut size) = (Vec::new(), 0);
     for insert in &script.inserts {
+        create_from_query(insert, &mut catalog, &settings, budget)?;
         let output = output(insert, &catalog, &settings, budget, &mut notices)?;
         size += output.rows.size;
         if size > MAX_RELATION_SIZE {
@@ -71,6 +76,23 @@ pub(crate) fn compile(text: &str) -> Result<(Vec<Output>, JobPlan)> {
     Ok((outputs, plan))
 }
 
+/// Declares the table of a `CREATE TABLE ... AS`.
+fn create_from_query(insert: &Insert, catalog: &mut Catalog, settings: &Settings, budget: &Budget) -> Result<()> {
+    let Some((creation, definition)) = &insert.creates else { return Ok(()) };
+    let rows = Planner::new(catalog, settings, budget, &insert.table.value).query(&insert.query)?;
+    let mut definition = definition.clone();
+    for field in &rows.fields {
+        if field.ty == Type::Null || field.ty.is_interval() {
+            let message = format!("a table cannot have '{}', which is {}; convert with CAST", field.name, field.ty);
+            return refuse(query_position(&insert.query), message);
+        }
+        let kind = ColumnKind::Physical(DeclaredType::of(field.ty.clone()));
+        definition.columns.push(ColumnDefinition { name: Ident::with_span(insert.table.span, &field.name), kind });
+    }
+    let (table, rows) = define_table(insert.table.clone(), definition, catalog, &settings.zone, budget)?;
+    catalog.create(creation, Entry { table: Some(table), rows })
+}
+
 fn output(
     insert: &Insert,
     catalog: &Catalog,
@@ -82,7 +104,10 @@ fn output(
     let Some(table) = &catalog.get(&insert.table)?.table else {
         return refuse(at, format!("'{name}' is a view; INSERT INTO needs a table"));
     };
-    let (sink, columns) = sink(table, notices)?;
+    let (sink, columns) = match &insert.options[..] {
+        [] => sink(table, notices)?,
+        options => sink(&with_options(&insert.table, options, catalog, zone, budget)?.0, notices)?,
+    };
     let rows = Planner::new(catalog, settings, budget, name).query(&insert.query)?;
     if let Some(clause) = rows.updated_by.filter(|_| sink.accepts() == Changes::Inserts) {
         return refuse(

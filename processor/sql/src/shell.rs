@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use skidway_plan::{
     Charset, Column, Destination, Format, JobPlan, Payload, RowType, SinkPartitioner, SinkSpec, SqlType,
 };
-use sqlparser::ast::{self, LimitClause, SetExpr};
+use sqlparser::ast::{self, LimitClause};
 use sqlparser::tokenizer::Location;
 
 use crate::bind::Planner;
@@ -21,11 +21,6 @@ use crate::relation::{Calc, Relation};
 use crate::script::declare;
 use crate::syntax::{self, query_position};
 use crate::types::Type;
-
-/// What a `SELECT` without `FROM` reads.
-const ONE_ROW: &str =
-    "CREATE TABLE `(one row)` (`(unused)` INT) WITH ('connector' = 'datagen', 'number-of-rows' = '1');
-                       SELECT * FROM `(one row)`";
 
 /// A query whose plan has one sink, of [`Destination::Caller`]. Each record's value is a JSON array of a row's cells.
 #[derive(Debug)]
@@ -58,17 +53,9 @@ pub(crate) fn declared(text: &str) -> Result<Vec<String>> {
 }
 
 fn bind(text: &str, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Box<ast::Query>)> {
-    let (mut statements, Some(mut query)) = syntax::parse_session(text)? else {
+    let (statements, Some(query)) = syntax::parse_session(text)? else {
         return refuse(Location::new(1, 1), "the script must end with a SELECT");
     };
-    if let SetExpr::Select(select) = &mut *query.body
-        && select.from.is_empty()
-        && let (declaration, Some(one_row)) = syntax::parse_session(ONE_ROW)?
-        && let SetExpr::Select(one_row) = *one_row.body
-    {
-        statements.extend(declaration);
-        select.from = one_row.from;
-    }
     let budget = Budget::default();
     let (settings, catalog) = declare(statements, &budget, notices)?;
     let rows = Planner::new(&catalog, &settings, &budget, "query").query(&query)?;

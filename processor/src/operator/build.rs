@@ -2,7 +2,7 @@
 
 use skidway_plan::{JobPlan, JoinMode, Node, Operator as Spec, Partitioning, RowType, Window, WindowAggregateSpec};
 
-use super::aggregate::{GroupAggregate, Over};
+use super::aggregate::{ClosingAggregate, GroupAggregate, Over};
 use super::calc::Calc;
 use super::join::{IntervalJoin, Joiner, RegularJoin, TemporalJoin, WindowJoin};
 use super::keyed::{KeyColumns, Keyed, Logic, Wiring};
@@ -11,8 +11,10 @@ use super::union::Union;
 use super::unnest::Unnest;
 use super::upsert::{Materialize, Normalize};
 use super::window::{
-    self, PARTIAL_KEY_COLUMN, PartialAggregate, SessionAggregate, SlicedAggregate, TumblingAggregate, WindowAssign,
+    self, PARTIAL_KEY_COLUMN, PartialAggregate, SessionAggregate, SessionRows, SlicedAggregate, TumblingAggregate,
+    WindowAssign,
 };
+use super::with_watermark::WithWatermark;
 use super::{Operator, TaskContext};
 use crate::Failure;
 use crate::state::Restored;
@@ -37,10 +39,16 @@ impl Blueprint<'_> {
         let (node, input) = (self.node, self.input(0));
         let has_ttl = self.plan.settings.state_ttl_ms.is_some_and(|ttl_ms| ttl_ms > 0);
         match &node.operator {
+            Spec::Calc(spec) if spec.filter.iter().chain(&spec.projection).any(|value| value.reads_watermark()) => {
+                Ok(Box::new(WithWatermark::new(Calc::new(spec, &self.plan.settings), input)))
+            }
             Spec::Calc(spec) => Ok(Box::new(Calc::new(spec, &self.plan.settings))),
             Spec::Union => Ok(Box::new(Union { schema: node.output.to_arrow() })),
             Spec::Unnest(spec) => Ok(Box::new(Unnest { spec: *spec, schema: node.output.to_arrow() })),
-            Spec::WindowAssign(spec) => Ok(Box::new(WindowAssign::new(spec, input, &node.output))),
+            Spec::WindowAssign(spec) => match spec.window {
+                Window::Session { gap_ms } => self.keyed(SessionRows::new(spec, gap_ms, input), task, restored),
+                _ => Ok(Box::new(WindowAssign::new(spec, input, &node.output))),
+            },
             Spec::WindowAggregate(spec) => match spec.window {
                 Window::Session { gap_ms } => self.keyed(SessionAggregate::new(spec, gap_ms, input), task, restored),
                 _ if self.is_plain_tumble(spec) => {
@@ -50,6 +58,9 @@ impl Blueprint<'_> {
                 _ => self.keyed(SlicedAggregate::new(spec, input, self.takes_partials(spec)), task, restored),
             },
             Spec::GroupAggregate(spec) => self.keyed(GroupAggregate::new(spec, input, has_ttl), task, restored),
+            Spec::ClosingAggregate { spec, time_column } => {
+                self.keyed(ClosingAggregate::new(spec, *time_column, input), task, restored)
+            }
             Spec::Over(spec) => self.keyed(Over::new(spec, input), task, restored),
             Spec::Rank(spec) => self.keyed(Rank::new(spec), task, restored),
             Spec::Normalize => self.keyed(Normalize::new(has_ttl), task, restored),

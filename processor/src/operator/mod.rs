@@ -16,6 +16,7 @@ mod union;
 mod unnest;
 mod upsert;
 mod window;
+mod with_watermark;
 
 use skidway_protocol::PartitionId;
 use skidway_protocol::batch::ValidBatch;

@@ -1,25 +1,15 @@
 //! Calls of aggregates, and of the functions that give the bounds of a window in `GROUP BY`.
 
 use skidway_plan::{AggregateCall, AggregateFunction, Time};
-use sqlparser::ast::{FunctionArg, FunctionArgExpr, Ident};
+use sqlparser::ast::{FunctionArg, Ident};
 
-use super::call::{CallSyntax, positional};
+use super::call::CallSyntax;
 use super::scalar::Binder;
 use super::window::GROUP_WINDOWS;
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
 use crate::relation::{Field, window_fields};
 use crate::types::Type;
-
-pub(super) const AGGREGATES: [(&str, AggregateFunction); 7] = [
-    ("COUNT", AggregateFunction::Count),
-    ("SUM", AggregateFunction::Sum),
-    ("MIN", AggregateFunction::Min),
-    ("MAX", AggregateFunction::Max),
-    ("AVG", AggregateFunction::Avg),
-    ("FIRST_VALUE", AggregateFunction::FirstValue),
-    ("LAST_VALUE", AggregateFunction::LastValue),
-];
 
 /// Four for each of [`GROUP_WINDOWS`], in the order of a window's columns; the last two are one column.
 pub(super) const WINDOW_BOUNDS: [&str; 12] = [
@@ -49,7 +39,17 @@ pub(super) struct Call {
 impl Call {
     /// Part of operator ids, so the text is fixed.
     pub(super) fn name(&self, planned: &AggregateCall, input: &[Field]) -> String {
-        let function = AGGREGATES.iter().find(|(_, function)| *function == self.function).map_or("", |(name, _)| name);
+        let function = match self.function {
+            AggregateFunction::Count => "COUNT",
+            AggregateFunction::Sum => "SUM",
+            AggregateFunction::Min => "MIN",
+            AggregateFunction::Max => "MAX",
+            AggregateFunction::Avg => "AVG",
+            AggregateFunction::FirstValue => "FIRST_VALUE",
+            AggregateFunction::LastValue => "LAST_VALUE",
+            AggregateFunction::Gather => "GATHER",
+            AggregateFunction::Collect => "COLLECT",
+        };
         let distinct = if self.distinct { "DISTINCT " } else { "" };
         let filtered = planned.filter.map_or(String::new(), |filter| format!(" FILTER {}", input[filter].name));
         format!("{function}({distinct}{}){filtered}", planned.argument.map_or("*", |argument| &input[argument].name))
@@ -57,7 +57,7 @@ impl Call {
 }
 
 impl Binder<'_> {
-    pub(super) fn aggregate(&mut self, function: AggregateFunction, syntax: &CallSyntax) -> Result<Expr> {
+    pub(super) fn aggregate(&mut self, syntax: &CallSyntax) -> Result<Expr> {
         let mut inner = self.inner();
         let Some(grouping) = &mut self.grouping else {
             let message = format!(
@@ -66,33 +66,7 @@ impl Binder<'_> {
             );
             return refuse(syntax.name.span.start, message);
         };
-        Ok(grouping.add_call(inner.aggregate_call(function, syntax)?, self.scope.fields.len()))
-    }
-
-    pub(super) fn aggregate_call(&mut self, function: AggregateFunction, syntax: &CallSyntax) -> Result<Call> {
-        use AggregateFunction::{Avg, Count, Max, Min, Sum};
-        let (name, at) = (syntax.name.value.to_ascii_uppercase(), syntax.name.span.start);
-        let argument = match syntax.arguments {
-            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if function == Count && !syntax.distinct => None,
-            [_] => Some(self.bind(positional(syntax.name, syntax.arguments)?[0])?),
-            _ => return refuse(at, format!("{name} takes one argument")),
-        };
-        let ty = match (function, argument.as_ref().map_or(&Type::Null, |argument| &argument.ty)) {
-            (Count, _) => Type::BigInt,
-            (Sum | Avg, ty) => match function.result_type(Some(&ty.carrier())).filter(|_| ty.is_numeric()) {
-                Some(result) => result.into(),
-                None => return refuse(at, format!("{name} takes a number, not {ty}; convert with CAST")),
-            },
-            (Min | Max, ty) if ty.is_nested() => {
-                return refuse(at, format!("{name} cannot order {ty}; take one of its parts"));
-            }
-            (_, ty) => ty.clone(),
-        };
-        if syntax.distinct && !function.can_retract() {
-            return refuse(at, format!("{name} does not take DISTINCT"));
-        }
-        let filter = syntax.filter.map(|filter| self.condition(filter, "FILTER")).transpose()?;
-        Ok(Call { function, argument, distinct: syntax.distinct && !matches!(function, Min | Max), filter, ty })
+        inner.aggregate_value(syntax, &mut |call| grouping.add_call(call, self.scope.fields.len()))
     }
 
     /// One of [`WINDOW_BOUNDS`].

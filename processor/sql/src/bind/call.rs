@@ -1,22 +1,30 @@
 //! Function calls, both the plain ones and those with keywords between their arguments.
 
+use skidway_plan::Time;
 use sqlparser::ast::{
-    self, CeilFloorKind, DateTimeField, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    Spanned, TrimWhereField,
+    self, CeilFloorKind, DateTimeField, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, Ident, NullTreatment, Spanned, TrimWhereField,
 };
 use sqlparser::tokenizer::Location;
 
-use super::aggregate::{AGGREGATES, WINDOW_BOUNDS};
+use super::aggregate::WINDOW_BOUNDS;
+use super::aggregate_functions::AGGREGATES;
 use super::placed;
 use super::scalar::Binder;
 use crate::error::{Result, refuse, suggestion};
 use crate::expression::Expr;
 use crate::function::Function;
 use crate::function::temporal::{self, Unit};
+use crate::function::volatile::current_watermark;
 use crate::syntax::{TABLE_ARGUMENT, position};
 
 /// Names from other databases, and Flink's for the same thing.
-const FOREIGN_NAMES: [(&str, &str); 10] = [
+const FOREIGN_NAMES: [(&str, &str); 15] = [
+    ("STRING_AGG", "LISTAGG"),
+    ("GROUP_CONCAT", "LISTAGG"),
+    ("COLLECT_LIST", "ARRAY_AGG"),
+    ("ANY_VALUE", "FIRST_VALUE"),
+    ("APPROX_COUNT_DISTINCT", "COUNT(DISTINCT value)"),
     ("GET_JSON_OBJECT", "JSON_VALUE"),
     ("JSON_EXTRACT", "JSON_VALUE or JSON_QUERY"),
     ("REGEXP_LIKE", "REGEXP"),
@@ -34,6 +42,8 @@ pub(super) struct CallSyntax<'a> {
     pub name: &'a Ident,
     pub arguments: &'a [FunctionArg],
     pub distinct: bool,
+    /// Only of `ARRAY_AGG`.
+    pub nulls: Option<NullTreatment>,
     pub filter: Option<&'a ast::Expr>,
     pub over: Option<&'a ast::WindowType>,
 }
@@ -47,23 +57,30 @@ impl<'a> CallSyntax<'a> {
             return refuse(at, format!("unknown function '{name}'"));
         };
         let is_plain = *parameters == FunctionArguments::None && within_group.is_empty() && null_treatment.is_none();
+        let nulls = match args {
+            FunctionArguments::List(list) if name.value.eq_ignore_ascii_case("ARRAY_AGG") => match list.clauses[..] {
+                [FunctionArgumentClause::IgnoreOrRespectNulls(nulls)] => Some(nulls),
+                _ => None,
+            },
+            _ => None,
+        };
         let (arguments, distinct) = match args {
             FunctionArguments::None if is_plain => (&[][..], false),
             FunctionArguments::List(ast::FunctionArgumentList { duplicate_treatment, args, clauses })
-                if is_plain && clauses.is_empty() =>
+                if is_plain && (clauses.is_empty() || nulls.is_some()) =>
             {
                 (&args[..], *duplicate_treatment == Some(DuplicateTreatment::Distinct))
             }
             _ => return refuse(at, format!("this form of {} is not supported; give it plain arguments", name.value)),
         };
-        Ok(Self { name, arguments, distinct, filter: filter.as_deref(), over: over.as_ref() })
+        Ok(Self { name, arguments, distinct, nulls, filter: filter.as_deref(), over: over.as_ref() })
     }
 }
 
 /// The name and arguments of a call that is not an aggregate.
 pub(super) fn arguments_of(function: &ast::Function) -> Result<(&Ident, &[FunctionArg])> {
     match CallSyntax::of(function)? {
-        CallSyntax { name, arguments, distinct: false, filter: None, over: None } => Ok((name, arguments)),
+        CallSyntax { name, arguments, distinct: false, nulls: None, filter: None, over: None } => Ok((name, arguments)),
         CallSyntax { name, .. } => {
             refuse(name.span.start, format!("{} does not take DISTINCT, FILTER or OVER here", name.value))
         }
@@ -88,8 +105,17 @@ impl Binder<'_> {
         if name == "PROCTIME" && arguments_of(function)?.1.is_empty() {
             return Ok(Expr::processing_time());
         }
-        if let Some((_, aggregate)) = AGGREGATES.iter().find(|(known, _)| *known == name) {
-            return self.aggregate(*aggregate, &syntax);
+        if AGGREGATES.contains(&&*name) {
+            return self.aggregate(&syntax);
+        }
+        if name == "GROUPING" || name == "GROUPING_ID" {
+            return self.grouping_bits(arguments_of(function)?);
+        }
+        if name == "CURRENT_WATERMARK" {
+            return match positional(syntax.name, arguments_of(function)?.1)?[..] {
+                [time] if self.time(time)? != Time::Processing => self.bind(time).map(current_watermark),
+                _ => refuse(at, "CURRENT_WATERMARK takes a column with a WATERMARK, or a window_time"),
+            };
         }
         if let Some(bound) = WINDOW_BOUNDS.iter().position(|known| *known == name) {
             return self.window_bound(bound, arguments_of(function)?);
@@ -157,15 +183,17 @@ impl Binder<'_> {
 fn unknown(name: &str, written: &Ident) -> Result<Expr> {
     let at = written.span.start;
     let message = match name {
-        "ROW_NUMBER" | "LAG" => format!("{name} needs OVER (ORDER BY ...)"),
+        "ROW_NUMBER" | "RANK" | "DENSE_RANK" | "LAG" => format!("{name} needs OVER (ORDER BY ...)"),
         "TUMBLE" | "HOP" | "CUMULATE" | "SESSION" | "DESCRIPTOR" | TABLE_ARGUMENT => {
             "a window belongs in FROM, or by itself in GROUP BY".into()
         }
         _ => {
-            let known = Function::names().chain(AGGREGATES.map(|(name, _)| name)).chain(WINDOW_BOUNDS);
+            let known = Function::names().chain(AGGREGATES).chain(WINDOW_BOUNDS);
             let advice = match FOREIGN_NAMES.iter().find(|(foreign, _)| *foreign == name) {
                 Some((_, ours)) => format!("; write {ours}"),
-                None => suggestion(name, known.chain(["TIMESTAMPADD", "TIMESTAMPDIFF"])),
+                None => {
+                    suggestion(name, known.chain(["TIMESTAMPADD", "TIMESTAMPDIFF", "GROUPING", "CURRENT_WATERMARK"]))
+                }
             };
             format!("the function '{}' is unknown or not supported{advice}", written.value)
         }
@@ -176,14 +204,11 @@ fn unknown(name: &str, written: &Ident) -> Result<Expr> {
 fn refusal(expr: &ast::Expr) -> &'static str {
     use ast::Expr as Ast;
     match expr {
-        Ast::Subquery(_) | Ast::InSubquery { .. } | Ast::Exists { .. } | Ast::AnyOp { .. } | Ast::AllOp { .. } => {
-            "test a subquery with IN or EXISTS, as a whole condition between the ANDs of WHERE"
+        Ast::AnyOp { .. } | Ast::AllOp { .. } => {
+            "ANY, SOME and ALL are not supported; write IN, EXISTS, or a comparison with the subquery's MIN or MAX"
         }
         Ast::ILike { .. } => "ILIKE is not Flink SQL; write LOWER(text) LIKE pattern",
         Ast::RLike { .. } => "RLIKE and REGEXP are not operators in Flink SQL; write REGEXP(text, pattern)",
-        Ast::GroupingSets(_) | Ast::Cube(_) | Ast::Rollup(_) => {
-            "GROUPING SETS, CUBE and ROLLUP are not supported; write a query for each grouping"
-        }
         _ => "this kind of expression is not supported",
     }
 }

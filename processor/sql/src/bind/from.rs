@@ -12,14 +12,14 @@ use sqlparser::tokenizer::{Location, Span};
 use super::call::{arguments_of, positional};
 use super::joins::{Joins, Pair, Unnesting};
 use super::scope::Scope;
-use super::{Planner, apply_alias, check_distinct, placed};
+use super::{Planner, apply_alias, check_distinct, placed, with_options};
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
 use crate::function::comparison::{Comparison, is_null};
 use crate::function::conditional::case;
 use crate::limits::MAX_JOINS;
 use crate::relation::{Field, Relation};
-use crate::syntax::{position, query_position, table_name};
+use crate::syntax::{Setting, hinted_table_name, position, query_position, table_name};
 use crate::types::Type;
 
 /// What has been read of a `FROM` clause.
@@ -31,6 +31,8 @@ pub(super) struct Source {
 /// A name in `FROM`, with what may follow it.
 struct Named<'a> {
     name: Ident,
+    /// Of an `OPTIONS` hint.
+    options: Vec<Setting>,
     arguments: Option<&'a [FunctionArg]>,
     as_of: Option<&'a ast::Expr>,
     with_ordinality: bool,
@@ -39,9 +41,7 @@ struct Named<'a> {
 
 impl Planner<'_> {
     pub(super) fn source(&mut self, from: &[TableWithJoins], at: Location) -> Result<Source> {
-        let Some((first, _)) = from.split_first() else {
-            return refuse(at, "a SELECT without FROM is not supported; read from a table");
-        };
+        let Some((first, _)) = from.split_first() else { return aliased(self.one_row(at)?, None, None) };
         if from.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > MAX_JOINS {
             return refuse(at, format!("a query joins at most {MAX_JOINS} tables"));
         }
@@ -83,6 +83,9 @@ impl Planner<'_> {
         constraint: &JoinConstraint,
     ) -> Result<Source> {
         let at = factor_position(factor);
+        if let TableFactor::Derived { lateral: true, subquery, alias, sample: None } = factor {
+            return self.lateral(left, (subquery, alias.as_ref()), kind, constraint);
+        }
         let (right, as_of) = match named(factor)? {
             Some(unnest) if unnest.is_unnest() => return self.unnest(left, &unnest, kind, constraint),
             Some(table @ Named { as_of: Some(time), .. }) => {
@@ -190,7 +193,7 @@ impl Planner<'_> {
             return self.table(&table);
         }
         match factor {
-            TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
+            TableFactor::Derived { lateral: _, subquery, alias, sample: None } => {
                 aliased(self.query(subquery)?, None, alias.as_ref())
             }
             TableFactor::TableFunction { expr: ast::Expr::Function(function), alias } => {
@@ -204,9 +207,10 @@ impl Planner<'_> {
                 at,
                 "MATCH_RECOGNIZE is not supported; compare neighbouring rows with LAG, or with an interval join",
             ),
-            TableFactor::Derived { lateral: true, .. } | TableFactor::Function { .. } => {
-                refuse(at, "LATERAL is not supported; write a join, or CROSS JOIN UNNEST for an array")
-            }
+            TableFactor::Function { .. } => refuse(
+                at,
+                "LATERAL TABLE is not supported; write CROSS JOIN UNNEST for an array, or FOR SYSTEM_TIME AS OF",
+            ),
             _ => refuse(at, "FROM supports tables, views, subqueries, window functions and UNNEST, and nothing else"),
         }
     }
@@ -214,12 +218,21 @@ impl Planner<'_> {
     fn table(&mut self, table: &Named) -> Result<Source> {
         let (name, at) = (&table.name, table.name.span.start);
         match table.arguments {
-            _ if table.is_unnest() || table.with_ordinality => {
-                refuse(at, "UNNEST belongs after the table whose column it reads")
+            _ if table.is_unnest() => {
+                let one_row = aliased(self.one_row(at)?, None, None)?;
+                self.unnest(one_row, table, JoinKind::Inner, &JoinConstraint::None)
             }
+            _ if table.with_ordinality => refuse(at, "only UNNEST takes WITH ORDINALITY"),
             _ if table.as_of.is_some() => refuse(at, "FOR SYSTEM_TIME AS OF belongs on the right side of a join"),
-            Some(arguments) => aliased(self.window_function(name, arguments)?, None, table.alias),
-            None => aliased(self.named(name)?, Some(name), table.alias),
+            Some(arguments) if table.options.is_empty() => {
+                aliased(self.window_function(name, arguments)?, None, table.alias)
+            }
+            None if !table.options.is_empty() && !self.named_queries.iter().any(|(known, _)| *known == name.value) => {
+                let (_, rows) = with_options(name, &table.options, self.catalog, self.zone, self.budget)?;
+                aliased(rows, Some(name), table.alias)
+            }
+            _ if !table.options.is_empty() => refuse(at, "OPTIONS needs a table"),
+            _ => aliased(self.named(name)?, Some(name), table.alias),
         }
     }
 
@@ -238,6 +251,18 @@ impl Named<'_> {
 }
 
 fn named(factor: &TableFactor) -> Result<Option<Named<'_>>> {
+    if let TableFactor::Function { lateral: true, name, args, with_ordinality, alias } = factor {
+        let (arguments, with_ordinality) = (Some(&args[..]), *with_ordinality);
+        let call = Named {
+            name: table_name(name)?,
+            options: Vec::new(),
+            arguments,
+            as_of: None,
+            with_ordinality,
+            alias: alias.as_ref(),
+        };
+        return Ok(Some(call).filter(Named::is_unnest));
+    }
     let TableFactor::Table {
         name,
         alias,
@@ -264,13 +289,8 @@ fn named(factor: &TableFactor) -> Result<Option<Named<'_>>> {
         return Ok(None);
     }
     let arguments = args.as_ref().map(|args| &args.args[..]);
-    Ok(Some(Named {
-        name: table_name(name)?,
-        arguments,
-        as_of,
-        with_ordinality: *with_ordinality,
-        alias: alias.as_ref(),
-    }))
+    let (name, options) = hinted_table_name(name)?;
+    Ok(Some(Named { name, options, arguments, as_of, with_ordinality: *with_ordinality, alias: alias.as_ref() }))
 }
 
 fn aliased(rows: Rc<Relation>, name: Option<&Ident>, alias: Option<&TableAlias>) -> Result<Source> {

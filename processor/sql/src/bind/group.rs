@@ -14,6 +14,7 @@ use sqlparser::tokenizer::Location;
 use super::Planner;
 use super::aggregate::Call;
 use super::call::arguments_of;
+use super::grouping_sets::Sets;
 use super::scalar::Binder;
 use super::window::GROUP_WINDOWS;
 use crate::error::{Result, refuse};
@@ -24,9 +25,10 @@ use crate::relation::{
 use crate::types::Type;
 
 pub(super) struct Grouping {
-    keys: Vec<Expr>,
+    pub keys: Vec<Expr>,
     /// `GROUP BY TUMBLE(...)` and its kin.
     pub windowing: Option<Windowing>,
+    pub sets: Option<Sets>,
     calls: Vec<Call>,
 }
 
@@ -60,7 +62,7 @@ impl Grouping {
     }
 
     pub(super) fn of_keys(keys: Vec<Expr>) -> Self {
-        Self { keys, windowing: None, calls: Vec::new() }
+        Self { keys, windowing: None, sets: None, calls: Vec::new() }
     }
 
     pub(super) fn add_keys(&mut self, keys: impl IntoIterator<Item = Expr>) {
@@ -104,14 +106,15 @@ impl Grouping {
 
     /// Aggregates `output`'s input, and gives `output` over the result.
     pub(super) fn apply(
-        self,
+        mut self,
         planner: &Planner,
-        output: Calc,
+        mut output: Calc,
         references: &[(usize, Location)],
         at: Location,
     ) -> Result<Calc> {
-        let input = self.input(&output.input, at)?;
-        let (aggregate, keys, calls) = self.aggregate(planner, input, at)?;
+        let closes_at = self.follow_windows_of_updates(planner, &mut output, at)?;
+        let input = self.input(&output.input);
+        let (aggregate, keys, calls) = self.aggregate(planner, input, closes_at, at)?;
         let width = output.input.fields.len();
         let first_bound = if let Node::Aggregate(aggregate) = &aggregate.node { aggregate.keys.len() } else { 0 };
         let mut ungrouped = None;
@@ -140,14 +143,66 @@ impl Grouping {
         Ok(Calc { input: Rc::new(aggregate), filter, projection })
     }
 
+    /// Slices cannot take a row back, so updating rows are given their windows first, and grouped by all three of those
+    /// columns. Returns the key that is their `window_time`.
+    fn follow_windows_of_updates(
+        &mut self,
+        planner: &Planner,
+        output: &mut Calc,
+        at: Location,
+    ) -> Result<Option<usize>> {
+        let (input, keys) = (output.input.clone(), self.grouped_by());
+        let width = input.fields.len();
+        let has_bounds = input.has_window_bounds(keys.iter().filter_map(Expr::as_column));
+        if !input.is_updating() || !(has_bounds || self.windowing.is_some()) {
+            return Ok(None);
+        }
+        let with_time = match self.windowing.take() {
+            Some(Windowing { window: Window::Session { .. }, .. }) => None,
+            Some(windowing) => {
+                let rows = Windowed { input, windowing, partition: BTreeSet::new(), at }.relation();
+                self.add_keys([rows.column(width), rows.column(width + 1)]);
+                (rows.fields[width + 2].role == Role::WindowTime).then_some((rows, width + 2))
+            }
+            None => input.restore_window_time(),
+        };
+        let Some((rows, time)) = with_time.filter(|_| planner.allowed_lateness_ms == 0) else {
+            return refuse(
+                at,
+                "rows that are later updated can be aggregated in windows only by event time, not in sessions, and \
+                 without 'skidway.allowed-lateness'; group by FLOOR(time TO unit) instead",
+            );
+        };
+        let (time, added) = (rows.column(time), rows.fields.len() - width);
+        self.add_keys([time.clone()]);
+        for value in output.filter.iter_mut().chain(&mut output.projection) {
+            *value = value.moved(|column| if column < width + WINDOW_COLUMNS.len() { column } else { column + added });
+        }
+        output.input = rows;
+        Ok(self.keys.iter().position(|key| *key == time))
+    }
+
+    /// The keys, each NULL in the grouping sets that leave it out.
+    fn grouped_by(&self) -> Vec<Expr> {
+        self.keys.iter().map(|key| self.sets.as_ref().map_or_else(|| key.clone(), |sets| sets.masked(key))).collect()
+    }
+
     /// The aggregate, and the columns of it at which the keys and the calls are.
-    fn aggregate(&self, planner: &Planner, input: Input, at: Location) -> Result<(Relation, Vec<usize>, Vec<usize>)> {
+    fn aggregate(
+        &self,
+        planner: &Planner,
+        input: Input,
+        closes_at: Option<usize>,
+        at: Location,
+    ) -> Result<(Relation, Vec<usize>, Vec<usize>)> {
         let Input { rows, windowing, bounds, regroups } = input;
         let names: Vec<_> = rows.projection.iter().map(|value| describe(value, &rows.input.fields)).collect();
         let rows = rows.named(names);
         let is_late_open = windowing.as_ref().is_some_and(|windowing| windowing.time != Time::Processing && !regroups);
         let allowed_lateness_ms = if is_late_open { planner.allowed_lateness_ms } else { 0 };
-        self.check(&rows, windowing.as_ref(), allowed_lateness_ms, at)?;
+        if allowed_lateness_ms > 0 && matches!(windowing, Some(Windowing { window: Window::Session { .. }, .. })) {
+            return refuse(at, "sessions do not support 'skidway.allowed-lateness'; delay the WATERMARK instead");
+        }
 
         // The state's layout follows what the columns are, and not their order in the query.
         let mut keys: Vec<usize> = (0..self.keys.len()).filter(|&key| bounds[key].is_none()).collect();
@@ -155,7 +210,10 @@ impl Grouping {
         let mut calls = self.plan_calls(&rows.fields);
         calls.sort_by(|(.., first), (.., second)| first.name.cmp(&second.name));
 
-        let is_bound = |field: &Field| regroups && matches!(field.role, Role::WindowStart | Role::WindowEnd);
+        let is_bound = |field: &Field| match field.role {
+            Role::WindowStart | Role::WindowEnd => regroups || closes_at.is_some(),
+            role => role == Role::WindowTime && closes_at.is_some(),
+        };
         let key_field = |&key: &usize| {
             if is_bound(&rows.fields[key]) { rows.fields[key].clone() } else { rows.fields[key].plain() }
         };
@@ -176,8 +234,17 @@ impl Grouping {
             .collect();
         let unique_keys = vec![(0..keys.len() + if windowing.is_some() { 2 } else { 0 }).collect()];
         let updated_by = rows.updated_by.or((windowing.is_none() || allowed_lateness_ms > 0).then_some(at));
+        let updated_by = updated_by.filter(|_| closes_at.is_none());
         let calls = calls.into_iter().map(|(_, call, _)| call).collect();
-        let node = Aggregate { input: rows, windowing, allowed_lateness_ms, keys, calls, owner: planner.owner.into() };
+        let node = Aggregate {
+            input: rows,
+            windowing,
+            allowed_lateness_ms,
+            closes_at,
+            keys,
+            calls,
+            owner: planner.owner.into(),
+        };
         Ok((
             Relation { unique_keys, updated_by, ..Relation::new(Node::Aggregate(node), fields) },
             key_columns,
@@ -185,65 +252,42 @@ impl Grouping {
         ))
     }
 
-    fn check(
-        &self,
-        rows: &Relation,
-        windowing: Option<&Windowing>,
-        allowed_lateness_ms: i64,
-        at: Location,
-    ) -> Result<()> {
-        match windowing.map(|windowing| windowing.window) {
-            Some(_) if rows.is_updating() => refuse(
-                at,
-                "a window cannot aggregate rows that are later updated; group by FLOOR(time TO unit) instead",
-            ),
-            Some(Window::Session { .. }) if allowed_lateness_ms > 0 => {
-                refuse(at, "sessions do not support 'skidway.allowed-lateness'; delay the WATERMARK instead")
-            }
-            _ if rows.is_updating() && self.calls.iter().any(|call| !call.function.can_retract()) => refuse(
-                at,
-                "FIRST_VALUE and LAST_VALUE cannot read rows that are later updated; filter on ROW_NUMBER() instead",
-            ),
-            _ => Ok(()),
-        }
-    }
-
-    fn input(&self, input: &Rc<Relation>, at: Location) -> Result<Input> {
+    fn input(&self, input: &Rc<Relation>) -> Input {
+        let keys = self.grouped_by();
         let operands = self.calls.iter().flat_map(|call| call.argument.iter().chain(&call.filter));
-        let projection = self.keys.iter().chain(operands).cloned().collect();
+        let projection = keys.iter().chain(operands).cloned().collect();
         let mut rows = Calc { input: input.clone(), filter: None, projection };
         let mut bounds = vec![None; self.keys.len()];
         if let Some(windowing) = self.windowing.clone() {
             let windowing = Some(add_time(&mut rows, windowing));
-            return Ok(Input { rows: rows.merged(), windowing, bounds, regroups: false });
+            return Input { rows: rows.merged(), windowing, bounds, regroups: false };
         }
-        let key_columns = self.keys.iter().filter_map(Expr::as_column);
-        if input.has_window_bounds(key_columns.clone()) {
+        if !input.is_updating() && input.has_window_bounds(keys.iter().filter_map(Expr::as_column)) {
             let merged = rows.clone().merged();
             if let Node::Window(windowed) = &merged.input.clone().node
-                && let Some(input) = self.assigning(merged, windowed, at)?
+                && let Some(input) = self.assigning(merged, windowed)
             {
-                return Ok(input);
+                return input;
             }
             // Rows that have windows are complete when the watermark passes their window_time.
             if let Some((with_time, time)) = input.with_window_time() {
                 bounds
                     .iter_mut()
-                    .zip(&self.keys)
+                    .zip(&keys)
                     .filter(|(_, key)| key.as_column() == Some(time))
                     .for_each(|(bound, _)| *bound = Some(2));
                 rows.input = with_time;
                 let instant = Window::Tumble { size_ms: 1, offset_ms: 0 };
                 let windowing =
                     add_time(&mut rows, Windowing { window: instant, time: Time::Event(time), zone: TimeZone::UTC });
-                return Ok(Input { rows: rows.merged(), windowing: Some(windowing), bounds, regroups: true });
+                return Input { rows: rows.merged(), windowing: Some(windowing), bounds, regroups: true };
             }
         }
-        Ok(Input { rows: rows.merged(), windowing: None, bounds, regroups: false })
+        Input { rows: rows.merged(), windowing: None, bounds, regroups: false }
     }
 
     /// The input with which the aggregate assigns a window function's windows itself, if nothing else reads them.
-    fn assigning(&self, mut rows: Calc, windowed: &Windowed, at: Location) -> Result<Option<Input>> {
+    fn assigning(&self, mut rows: Calc, windowed: &Windowed) -> Option<Input> {
         let first_bound = windowed.input.fields.len();
         let bounds: Vec<_> =
             rows.projection[..self.keys.len()].iter().map(|key| key.as_column()?.checked_sub(first_bound)).collect();
@@ -253,22 +297,18 @@ impl Grouping {
             let filters_whole_keys =
                 rows.filter.as_ref().is_none_or(|filter| filter.reads().is_subset(&windowed.partition));
             if keys.as_ref() != Some(&windowed.partition) || !filters_whole_keys {
-                return refuse(
-                    at,
-                    "group a SESSION by its PARTITION BY columns, window_start and window_end, \
-                     and filter its rows in a view before it",
-                );
+                return None;
             }
         }
         for (key, _) in rows.projection.iter_mut().zip(&bounds).filter(|(_, bound)| bound.is_some()) {
             *key = Expr::boolean(true);
         }
         if rows.reads().range(first_bound..).next().is_some() {
-            return Ok(None);
+            return None;
         }
         rows.input = windowed.input.clone();
         let windowing = Some(add_time(&mut rows, windowed.windowing.clone()));
-        Ok(Some(Input { rows: rows.merged(), windowing, bounds, regroups: false }))
+        Some(Input { rows: rows.merged(), windowing, bounds, regroups: false })
     }
 
     /// Each call's number, its columns in the input, and its result.

@@ -98,13 +98,23 @@ impl Unnesting {
     fn plan(self, conditions: Vec<Expr>, owner: &str) -> Result<Rc<Relation>> {
         let width = self.left.width();
         let (before, after) = conditions.into_iter().partition(|condition| condition.reads_only(0..width));
-        let mut input = Extended::new(self.left.plan(before, owner)?);
-        let column = input.column(&self.collection);
-        let input = input.finish();
-        let spec = UnnestSpec { column, outer: self.outer, with_ordinality: self.with_ordinality };
-        let fields: Vec<_> = input.fields.iter().cloned().chain(self.added).collect();
-        let kept = (0..width).chain(input.fields.len()..fields.len());
-        let rows = Calc::keeping(Rc::new(Relation::new(Node::Unnest { input, spec }, fields)), kept);
-        Ok(Calc::filtered(rows, after))
+        let spec = UnnestSpec { column: 0, outer: self.outer, with_ordinality: self.with_ordinality };
+        Ok(Calc::filtered(unnested(self.left.plan(before, owner)?, &self.collection, spec, self.added), after))
     }
+}
+
+/// Each row once for each element of an array that is computed from it, with that element as its last column.
+pub(super) fn repeated(rows: Rc<Relation>, array: &Expr, element: Field) -> Rc<Relation> {
+    unnested(rows, array, UnnestSpec { column: 0, outer: false, with_ordinality: false }, vec![element])
+}
+
+/// The column of `spec` is replaced by that of `collection`.
+fn unnested(rows: Rc<Relation>, collection: &Expr, spec: UnnestSpec, added: Vec<Field>) -> Rc<Relation> {
+    let width = rows.fields.len();
+    let mut input = Extended::new(rows);
+    let spec = UnnestSpec { column: input.column(collection), ..spec };
+    let input = input.finish();
+    let fields: Vec<_> = input.fields.iter().cloned().chain(added).collect();
+    let kept = (0..width).chain(input.fields.len()..fields.len());
+    Calc::keeping(Rc::new(Relation::new(Node::Unnest { input, spec }, fields)), kept)
 }

@@ -5,10 +5,13 @@
 
 mod access;
 mod aggregate;
+mod aggregate_functions;
 mod call;
 mod from;
 mod group;
+mod grouping_sets;
 mod joins;
+mod lateral;
 mod literal;
 mod over;
 mod scalar;
@@ -17,6 +20,8 @@ mod select;
 mod set;
 mod subquery;
 mod table;
+mod truth;
+mod values;
 mod window;
 
 use std::collections::BTreeSet;
@@ -26,7 +31,7 @@ use jiff::tz::TimeZone;
 use sqlparser::ast::{Ident, Query, SetExpr, TableAlias, With};
 use sqlparser::tokenizer::Location;
 
-pub(crate) use table::define_table;
+pub(crate) use table::{define_table, with_options};
 
 use crate::catalog::{Catalog, Settings};
 use crate::error::{Result, SqlError, refuse};
@@ -82,7 +87,7 @@ impl<'a> Planner<'a> {
             SetExpr::Select(select) => self.select(select, None).map(|selected| selected.rows),
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { .. } => self.set_operations(body, at),
-            SetExpr::Values(_) => refuse(at, "VALUES is not supported; write fixed rows with `skidway topic produce`"),
+            SetExpr::Values(values) => self.values(values, at),
             _ => refuse(at, "expected a SELECT"),
         }?;
         let size = if let Node::Calc(calc) = &rows.node { calc.size() } else { rows.fields.len() };

@@ -1,4 +1,4 @@
-//! `OVER`: aggregates over a frame, `LAG`, and `ROW_NUMBER`.
+//! `OVER`: aggregates over a frame, `LAG`, and the ranks.
 //!
 //! While a `SELECT` is bound, each call stands as a column far past the input's. [`Overs::apply`] then
 //! computes what the calls read, adds an operator for each window, and moves the expressions on top.
@@ -12,7 +12,8 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Location;
 
-use super::aggregate::{AGGREGATES, Call};
+use super::aggregate::Call;
+use super::aggregate_functions::AGGREGATES;
 use super::call::{CallSyntax, positional};
 use super::placed;
 use super::scalar::Binder;
@@ -55,6 +56,7 @@ pub(super) struct Ordering {
 enum OverFunction {
     Aggregate(Call),
     Lag { value: Expr, offset: u32, default: Option<Expr> },
+    Rank { dense: bool },
     RowNumber,
 }
 
@@ -63,7 +65,7 @@ impl Windowed {
         let of_function = match &mut self.function {
             OverFunction::Aggregate(call) => call.argument.iter_mut().chain(&mut call.filter).collect(),
             OverFunction::Lag { value, default, .. } => default.iter_mut().chain([value]).collect(),
-            OverFunction::RowNumber => Vec::new(),
+            OverFunction::Rank { .. } | OverFunction::RowNumber => Vec::new(),
         };
         let OverWindow { partition, order, .. } = &mut self.window;
         partition.iter_mut().chain(order.iter_mut().map(|key| &mut key.value)).chain(of_function)
@@ -174,7 +176,8 @@ fn frames<'a>(
     let Some(time) = time else {
         return refuse(
             at,
-            "OVER must be ordered by one time, ascending: a column with a WATERMARK, a window_time or PROCTIME()",
+            "OVER must be ordered by one time, ascending: a column with a WATERMARK, a window_time or PROCTIME(); \
+             only ROW_NUMBER() takes any order",
         );
     };
     if rows.is_updating() {
@@ -205,6 +208,9 @@ fn frames<'a>(
                 };
                 (call, format!("LAG({}, {offset})", describe(value, &rows.fields)), &value.ty)
             }
+            &OverFunction::Rank { dense } => {
+                (OverCall::Rank { dense }, if dense { "DENSE_RANK" } else { "RANK" }.into(), &Type::BigInt)
+            }
             OverFunction::RowNumber => continue,
         };
         calls.push(call);
@@ -225,26 +231,31 @@ impl Binder<'_> {
             );
         };
         let window = self.over_window(window, &overs.named, at)?;
-        let (function, ty) = self.over_function(syntax, window.frame)?;
-        let earlier = overs.calls.iter().position(|earlier| earlier.window == window && earlier.function == function);
-        let number = earlier.unwrap_or_else(|| {
-            overs.calls.push(Windowed { window, function, at });
-            overs.calls.len() - 1
-        });
+        let mut add = |function, ty| {
+            let is_same = |earlier: &Windowed| earlier.window == window && earlier.function == function;
+            let number = overs.calls.iter().position(is_same).unwrap_or_else(|| {
+                overs.calls.push(Windowed { window: window.clone(), function, at });
+                overs.calls.len() - 1
+            });
+            Expr::column(FIRST_PLACEHOLDER + number, ty)
+        };
+        let value = if AGGREGATES.iter().any(|name| name.eq_ignore_ascii_case(&syntax.name.value)) {
+            self.aggregate_value(syntax, &mut |call| {
+                let ty = call.ty.clone();
+                add(OverFunction::Aggregate(call), ty)
+            })?
+        } else {
+            let (function, ty) = self.over_function(syntax, window.frame)?;
+            add(function, ty)
+        };
         self.overs = Some(overs);
-        Ok(Expr::column(FIRST_PLACEHOLDER + number, ty))
+        Ok(value)
     }
 
     fn over_function(&mut self, syntax: &CallSyntax, frame: Frame) -> Result<(OverFunction, Type)> {
         let (name, at) = (syntax.name.value.to_ascii_uppercase(), syntax.name.span.start);
-        let aggregate = AGGREGATES.iter().find(|(known, _)| *known == name).map(|(_, function)| *function);
-        if frame.is_bounded() && (name == "LAG" || aggregate.is_some_and(|function| !function.can_retract())) {
+        if frame.is_bounded() && name == "LAG" {
             return refuse(at, format!("{name} works only in a frame that starts at UNBOUNDED PRECEDING"));
-        }
-        if let Some(function) = aggregate {
-            let call = self.aggregate_call(function, syntax)?;
-            let ty = call.ty.clone();
-            return Ok((OverFunction::Aggregate(call), ty));
         }
         let arguments = self.bind_all(positional(syntax.name, syntax.arguments)?)?;
         match (&*name, &arguments[..]) {
@@ -252,6 +263,10 @@ impl Binder<'_> {
                 refuse(at, format!("{name} does not take DISTINCT or FILTER"))
             }
             ("ROW_NUMBER", []) => Ok((OverFunction::RowNumber, Type::BigInt)),
+            ("RANK" | "DENSE_RANK", []) if frame != Frame::Range(None) => {
+                refuse(at, format!("{name} takes neither ROWS nor RANGE"))
+            }
+            ("RANK" | "DENSE_RANK", []) => Ok((OverFunction::Rank { dense: name != "RANK" }, Type::BigInt)),
             ("LAG", [value, rest @ ..]) if rest.len() <= 2 => {
                 let offset = rest.first().map_or(Some(1), |offset| offset.as_long().filter(|_| offset.ty.is_integer()));
                 let Some(offset) = offset.and_then(|offset| u32::try_from(offset).ok()) else {
@@ -267,7 +282,7 @@ impl Binder<'_> {
                 at,
                 format!(
                     "this {name} is not supported with OVER; \
-                     there are ROW_NUMBER(), LAG(value[, offset[, default]]) and the aggregates"
+                     there are ROW_NUMBER(), RANK(), DENSE_RANK(), LAG(value[, offset[, default]]) and the aggregates"
                 ),
             ),
         }

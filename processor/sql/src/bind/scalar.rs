@@ -31,13 +31,24 @@ pub(super) struct Binder<'a> {
     pub overs: Option<Overs>,
     /// Each column that was named outside an aggregate, and where.
     pub references: Vec<(usize, Location)>,
+    /// The values of the subqueries that stand outside aggregates.
+    pub subquery_values: Vec<Expr>,
     budget: &'a Budget,
     depth: usize,
 }
 
 impl<'a> Binder<'a> {
     pub(super) fn new(scope: &'a Scope, zone: &'a TimeZone, budget: &'a Budget) -> Self {
-        Self { scope, zone, budget, grouping: None, overs: None, references: Vec::new(), depth: 0 }
+        Self {
+            scope,
+            zone,
+            budget,
+            grouping: None,
+            overs: None,
+            references: Vec::new(),
+            subquery_values: Vec::new(),
+            depth: 0,
+        }
     }
 
     /// A binder for an aggregate's arguments, in which no other aggregate may be called.
@@ -119,11 +130,18 @@ impl<'a> Binder<'a> {
             Ast::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 return self.case(operand.as_deref(), conditions, else_result.as_deref(), at);
             }
-            Ast::Subquery(query) => return self.scope.subquery(query),
+            Ast::Subquery(query) => Ok(self.subquery(query)?),
+            Ast::Exists { subquery, negated } | Ast::InSubquery { subquery, negated, .. } => {
+                Ok(negated_if(negated, self.subquery(subquery)?))
+            }
             Ast::Function(function) => return self.function(function),
             _ => return self.special_function(expr, at),
         };
         placed(at, typed)
+    }
+
+    fn subquery(&mut self, query: &ast::Query) -> Result<Expr> {
+        self.scope.subquery(query).inspect(|value| self.subquery_values.push(value.clone()))
     }
 
     pub(super) fn bind_all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Vec<Expr>> {

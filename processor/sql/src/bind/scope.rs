@@ -40,6 +40,13 @@ impl Scope {
         Self { names: fields.iter().enumerate().map(name).collect(), fields, subqueries: Vec::new() }
     }
 
+    /// Names these values, which are over `fields`, and not the fields themselves.
+    pub(super) fn of_values(fields: Vec<Field>, table: Option<&Ident>, values: Vec<(String, Expr)>) -> Self {
+        let table = table.map(|name| name.value.clone());
+        let name = |(column, value)| Name { table: table.clone(), column, value, needs_table: false, is_outer: false };
+        Self { names: values.into_iter().map(name).collect(), fields, subqueries: Vec::new() }
+    }
+
     /// Adds the other side of a join.
     pub(super) fn join(&mut self, right: &Self, at: Location) -> Result<()> {
         let mut tables: Vec<_> = right.names.iter().filter_map(|name| name.table.as_ref()).collect();
@@ -75,10 +82,9 @@ impl Scope {
         self.names.splice(0..0, columns.into_iter().map(merged));
     }
 
-    /// Adds nameless columns, from which a subquery's `value` is computed.
-    pub(super) fn add_subquery(&mut self, query: &Query, fields: &[Field], value: &Expr) {
-        let width = self.fields.len();
-        self.subqueries.push((query_position(query), value.moved(|column| column + width)));
+    /// Adds nameless columns, from which a subquery's `value` is computed. It is over the row with them.
+    pub(super) fn add_subquery(&mut self, query: &Query, fields: &[Field], value: Expr) {
+        self.subqueries.push((query_position(query), value));
         self.fields.extend(fields.iter().map(Field::plain));
     }
 

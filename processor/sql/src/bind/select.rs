@@ -11,6 +11,7 @@ use sqlparser::tokenizer::Location;
 use super::Planner;
 use super::from::Source;
 use super::group::Grouping;
+use super::grouping_sets::WrittenSets;
 use super::over::Overs;
 use super::scalar::Binder;
 use super::scope::Scope;
@@ -27,17 +28,26 @@ struct Filtered {
     scope: Scope,
     /// The conditions that read the query around this one, over this one's row and then that one's.
     correlation: Vec<Expr>,
-    /// The values of the subqueries in the select list and in `HAVING`.
-    late_values: Vec<Expr>,
 }
 
 impl Planner<'_> {
     pub(super) fn select(&mut self, select: &Select, outer: Option<&Scope>) -> Result<Correlated> {
         let at = select.select_token.0.span.start;
         let keys = check_clauses(select, at)?;
-        let Filtered { rows: input, scope, correlation, late_values } = self.filtered(select, outer, at)?;
+        let Filtered { rows: mut input, mut scope, correlation } = self.filtered(select, outer, at)?;
+        let sets = WrittenSets::of(keys, at)?;
+        if let Some(sets) = &sets {
+            if !correlation.is_empty() {
+                return refuse(at, "a subquery with grouping sets cannot refer to the query around it");
+            }
+            input = sets.repeat(input, at)?;
+            scope.fields.clone_from(&input.fields);
+        }
         let mut binder = self.binder(&scope);
-        binder.grouping = Some(Grouping::by(keys, &mut binder.inner())?);
+        binder.grouping = Some(match sets {
+            Some(sets) => sets.bind(&mut binder.inner(), at)?,
+            None => Grouping::by(keys, &mut binder.inner())?,
+        });
         let having = select.having.as_ref().map(|having| binder.condition(having, "HAVING")).transpose()?;
         binder.overs = Some(Overs::new(&select.named_window));
         let mut columns = Vec::new();
@@ -63,10 +73,11 @@ impl Planner<'_> {
                     "a subquery that aggregates can refer to the query around it only with =, and cannot have OVER",
                 );
             };
-            when_empty = grouping.of_no_rows(&columns[0].1, having.as_ref(), scope.fields.len());
+            let of_no_rows = |(_, value): &(_, Expr)| grouping.of_no_rows(value, having.as_ref(), scope.fields.len());
+            when_empty = columns.iter().map(of_no_rows).collect();
         }
         if let Some(grouping) = &mut grouping {
-            grouping.add_keys(exported.iter().cloned().chain(late_values));
+            grouping.add_keys(exported.iter().cloned().chain(binder.subquery_values));
         }
         columns.extend(exported.into_iter().map(|value| (describe(&value, &scope.fields), value)));
         let (names, projection): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
@@ -86,7 +97,7 @@ impl Planner<'_> {
         if select.distinct == Some(Distinct::Distinct) {
             rows = self.distinct(&rows, at)?;
         }
-        Ok(Correlated { rows, selected, conditions, when_empty })
+        Ok(Correlated { rows, selected, conditions, when_empty, has_having: select.having.is_some() })
     }
 
     pub(super) fn distinct(&self, rows: &Rc<Relation>, at: Location) -> Result<Rc<Relation>> {
@@ -108,8 +119,13 @@ impl Planner<'_> {
         if tests.len() + early.len() + late.len() > MAX_JOINS {
             return refuse(at, format!("a query has at most {MAX_JOINS} subqueries"));
         }
-        for query in early.iter().chain(&late) {
-            source = self.join_value(source, query)?;
+        for subquery in early.into_iter().chain(late) {
+            source = match subquery {
+                ast::Expr::Subquery(query) => self.join_value(source, query)?,
+                ast::Expr::Exists { subquery, .. } => self.join_truth(source, None, subquery)?,
+                ast::Expr::InSubquery { expr, subquery, .. } => self.join_truth(source, Some(expr), subquery)?,
+                _ => source,
+            };
         }
         for test in tests.into_iter().filter_map(Membership::of) {
             source = self.join_membership(source, &test)?;
@@ -124,8 +140,7 @@ impl Planner<'_> {
         let rows = joins.plan(own, self.owner)?;
         // Only now is it known which columns still stand for time.
         scope.fields.clone_from(&rows.fields);
-        let late_values = late.into_iter().map(|query| scope.subquery(query)).collect::<Result<_>>()?;
-        Ok(Filtered { rows, scope, correlation, late_values })
+        Ok(Filtered { rows, scope, correlation })
     }
 }
 

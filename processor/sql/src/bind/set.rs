@@ -2,19 +2,23 @@
 
 use std::rc::Rc;
 
-use skidway_plan::AggregateFunction;
+use skidway_plan::{AggregateFunction, Frame, OverSpec};
 use sqlparser::ast::{self, Fetch, LimitClause, OrderBy, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier};
 use sqlparser::tokenizer::Location;
 
 use super::aggregate::Call;
 use super::group::Grouping;
+use super::joins::repeated;
 use super::over::{ordering, rank};
 use super::scope::Scope;
 use super::{Planner, check_size, placed};
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
+use crate::function::arithmetic::Arithmetic;
+use crate::function::built_in;
 use crate::function::cast::convert;
 use crate::function::comparison::{Comparison, not};
+use crate::function::nested::repetitions;
 use crate::relation::{Calc, Field, Node, Rank, Relation, Role};
 use crate::syntax::position;
 use crate::types::Type;
@@ -39,14 +43,18 @@ impl Planner<'_> {
                     branches.push(right);
                     self.distinct(&self.union(branches)?, at)?
                 }
-                (SetOperator::Intersect | SetOperator::Except, SetQuantifier::None | SetQuantifier::Distinct) => {
-                    self.compare_sets([(self.union(branches)?, at), right], *operator == SetOperator::Intersect)?
+                (
+                    SetOperator::Intersect | SetOperator::Except,
+                    SetQuantifier::None | SetQuantifier::Distinct | SetQuantifier::All,
+                ) => {
+                    let sides = [(self.union(branches)?, at), right];
+                    self.compare_sets(sides, *operator == SetOperator::Intersect, *quantifier == SetQuantifier::All)?
                 }
                 _ => {
                     return refuse(
                         at,
                         format!(
-                            "{} is not supported; write UNION [ALL], INTERSECT or EXCEPT",
+                            "{} is not supported; write UNION, INTERSECT or EXCEPT, each with or without ALL",
                             format!("{operator} {quantifier}").trim()
                         ),
                     );
@@ -72,8 +80,13 @@ impl Planner<'_> {
         Ok(Rc::new(Relation::new(node, fields)))
     }
 
-    /// The distinct rows of the left side that are, or are not, in the right: each row is counted on each side.
-    fn compare_sets(&self, [left, right]: [(Rc<Relation>, Location); 2], in_right: bool) -> Result<Rc<Relation>> {
+    /// The rows of the left side that are, or are not, in the right: each row is counted on each side.
+    fn compare_sets(
+        &self,
+        [left, right]: [(Rc<Relation>, Location); 2],
+        in_right: bool,
+        all: bool,
+    ) -> Result<Rc<Relation>> {
         let (at, width) = (right.1, left.0.fields.len());
         widen(&mut left.0.fields.clone(), &right.0.fields, at)?;
         let marked = [(left, true), (right, false)].map(|((input, at), is_left)| {
@@ -82,23 +95,51 @@ impl Planner<'_> {
             (Calc { input, filter: None, projection }.named(names), at)
         });
         let input = self.union(marked.into())?;
-        let projection = input.columns()[..width].to_vec();
+        let mut projection = input.columns()[..width].to_vec();
         let mut grouping = Grouping::of_keys(projection.clone());
-        let mut occurs = |side| {
+        let counts = [0, 1].map(|side| {
             let filter = Some(input.column(width + side));
             let count =
                 Call { function: AggregateFunction::Count, argument: None, distinct: false, filter, ty: Type::BigInt };
-            placed(at, Comparison::Greater.apply(grouping.add_call(count, width + 2), Expr::int(0), self.zone))
+            grouping.add_call(count, width + 2)
+        });
+        let occurs = |count: &Expr| placed(at, Comparison::Greater.apply(count.clone(), Expr::int(0), self.zone));
+        let filter = if all {
+            let [left, right] = counts.clone();
+            let copies = if in_right { built_in("LEAST", &counts) } else { Arithmetic::Subtract.apply(left, right) };
+            projection.push(placed(at, copies)?);
+            occurs(&projection[width])?
+        } else {
+            let on_right = occurs(&counts[1])?;
+            Expr::and(vec![occurs(&counts[0])?, if in_right { on_right } else { not(on_right) }])
         };
-        let (on_left, on_right) = (occurs(0)?, occurs(1)?);
-        let filter = Some(Expr::and(vec![on_left, if in_right { on_right } else { not(on_right) }]));
-        Ok(grouping.apply(self, Calc { input: input.clone(), filter, projection }, &[], at)?.named(input.names()))
+        let output = Calc { input: input.clone(), filter: Some(filter), projection };
+        let rows = grouping.apply(self, output, &[], at)?.named(input.names());
+        if !all {
+            return Ok(rows);
+        }
+        let copies = repetitions(rows.column(width));
+        Ok(Calc::keeping(repeated(rows, &copies, Field::new("copy", Type::BigInt)), 0..width))
+    }
+
+    /// `ORDER BY` one time, ascending, holds each row until the watermark reaches it.
+    fn in_order_of_time(&self, rows: &Rc<Relation>, order: &OrderBy) -> Option<Rc<Relation>> {
+        let OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None } = order else { return None };
+        let [key] = &keys[..] else { return None };
+        let scope = Scope::new(rows.fields.clone(), None);
+        let mut binder = self.binder(&scope);
+        let (time, key) = (binder.time(&key.expr).ok()?, ordering(key, binder.bind(&key.expr).ok()?).ok()?);
+        let spec = OverSpec { keys: Vec::new(), time, frame: Frame::Rows(None), calls: Vec::new() };
+        let node =
+            Node::Over { input: Calc::keeping(rows.clone(), 0..rows.fields.len()), spec, owner: self.owner.into() };
+        (!key.descending && !rows.is_updating()).then(|| Rc::new(Relation::new(node, rows.fields.clone())))
     }
 
     /// A query's `ORDER BY` with its `LIMIT`, which is a Top-N of all its rows.
     pub(super) fn first_rows(&self, rows: Rc<Relation>, query: &Query, at: Location) -> Result<Rc<Relation>> {
         let (limit, offset) = match (&query.limit_clause, &query.fetch, &query.order_by) {
             (None, None, None) => return Ok(rows),
+            (None, None, Some(order)) if let Some(sorted) = self.in_order_of_time(&rows, order) => return Ok(sorted),
             (Some(LimitClause::LimitOffset { limit: Some(limit), offset, limit_by }), None, _)
                 if limit_by.is_empty() =>
             {
@@ -108,7 +149,7 @@ impl Planner<'_> {
             _ => {
                 return refuse(
                     at,
-                    "a stream has no end to sort towards; remove ORDER BY, or add LIMIT n [OFFSET m] for a Top-N",
+                    "a stream has no end to sort towards; order by one selected time, ascending, or add LIMIT n for a Top-N",
                 );
             }
         };

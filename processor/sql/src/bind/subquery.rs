@@ -28,13 +28,26 @@ pub(super) struct Correlated {
     pub selected: usize,
     /// Over the outer row and then `rows`.
     pub conditions: Vec<Expr>,
-    /// If it aggregates all the rows that belong to an outer row: its first column where there are none.
-    pub when_empty: Option<Expr>,
+    /// If it aggregates all the rows that belong to an outer row: its selected columns where there are none.
+    pub when_empty: Option<Vec<Expr>>,
+    pub has_having: bool,
 }
 
 impl Correlated {
     pub(super) fn uncorrelated(rows: Rc<Relation>) -> Self {
-        Self { selected: rows.fields.len(), rows, conditions: Vec::new(), when_empty: None }
+        Self { selected: rows.fields.len(), rows, conditions: Vec::new(), when_empty: None, has_having: false }
+    }
+
+    /// A selected column, over `rows` as a left join gives them.
+    pub(super) fn padded(&self, column: usize) -> Expr {
+        match self.when_empty.as_ref().map(|values| &values[column]) {
+            // The join pads the columns that it compares too, which are otherwise never NULL.
+            Some(otherwise) if otherwise.ty != Type::Null => {
+                let unmatched = is_null(self.rows.column(self.selected));
+                Expr::case(vec![(unmatched, otherwise.clone())], self.rows.column(column))
+            }
+            _ => self.rows.column(column),
+        }
     }
 }
 
@@ -65,7 +78,7 @@ impl<'a> Membership<'a> {
 }
 
 impl Planner<'_> {
-    fn correlated(&mut self, query: &Query, outer: &Scope) -> Result<Correlated> {
+    pub(super) fn correlated(&mut self, query: &Query, outer: &Scope) -> Result<Correlated> {
         match (&*query.body, query) {
             (SetExpr::Select(select), Query { with: None, order_by: None, limit_clause: None, fetch: None, .. }) => {
                 super::check_foreign_clauses(query)?;
@@ -78,7 +91,8 @@ impl Planner<'_> {
     /// Keeps the rows that pass the test.
     pub(super) fn join_membership(&mut self, source: Source, test: &Membership) -> Result<Source> {
         let at = query_position(test.query);
-        let Correlated { rows, selected, mut conditions, when_empty } = self.correlated(test.query, &source.scope)?;
+        let Correlated { rows, selected, mut conditions, when_empty, .. } =
+            self.correlated(test.query, &source.scope)?;
         if when_empty.is_some() {
             return refuse(at, "this subquery always gives one row; compare with its value, as in x = (SELECT ...)");
         }
@@ -103,7 +117,9 @@ impl Planner<'_> {
     /// Gives each row the value of a subquery.
     pub(super) fn join_value(&mut self, Source { joins, mut scope }: Source, query: &Query) -> Result<Source> {
         let at = query_position(query);
-        let Correlated { rows, selected, conditions, when_empty } = self.correlated(query, &scope)?;
+        let correlated = self.correlated(query, &scope)?;
+        let value = correlated.padded(0);
+        let Correlated { rows, selected, conditions, .. } = correlated;
         if selected != 1 {
             return refuse(at, format!("a subquery that stands for a value selects one column, not {selected}"));
         }
@@ -114,15 +130,7 @@ impl Planner<'_> {
         if !rows.unique_keys.iter().any(|key| key.is_subset(&fixed)) {
             return refuse(at, "this subquery may give more than one row; aggregate it, as with MAX");
         }
-        let value = match when_empty {
-            // The join pads the columns that it compares too, which are otherwise never NULL.
-            Some(otherwise) if otherwise.ty != Type::Null => {
-                let unmatched = is_null(rows.column(selected));
-                Expr::case(vec![(unmatched, otherwise)], rows.column(0))
-            }
-            _ => rows.column(0),
-        };
-        scope.add_subquery(query, &rows.fields, &value);
+        scope.add_subquery(query, &rows.fields, value.moved(|column| column + width));
         Ok(Source { joins: joins.join(JoinKind::Left, rows, conditions, at), scope })
     }
 }
@@ -140,16 +148,20 @@ pub(super) fn conjuncts(clause: Option<&ast::Expr>) -> Vec<&ast::Expr> {
     found
 }
 
-/// The subqueries that stand for values in these expressions. The binder refuses any that this misses.
-pub(super) fn value_subqueries(mut pending: Vec<&ast::Expr>) -> Vec<&Query> {
+/// The subqueries, and the tests of subqueries, that stand for values in these expressions. The binder refuses any that this misses.
+pub(super) fn value_subqueries(mut pending: Vec<&ast::Expr>) -> Vec<&ast::Expr> {
     use ast::Expr as Ast;
     let mut found = Vec::new();
     while let Some(expr) = pending.pop() {
         match expr {
-            Ast::Subquery(query) => found.push(&**query),
+            Ast::Subquery(_) | Ast::Exists { .. } | Ast::InSubquery { .. } => found.push(expr),
             Ast::Nested(expr)
             | Ast::UnaryOp { expr, .. }
             | Ast::Cast { expr, .. }
+            | Ast::IsTrue(expr)
+            | Ast::IsNotTrue(expr)
+            | Ast::IsFalse(expr)
+            | Ast::IsNotFalse(expr)
             | Ast::IsNull(expr)
             | Ast::IsNotNull(expr)
             | Ast::Floor { expr, .. }
@@ -165,7 +177,8 @@ pub(super) fn value_subqueries(mut pending: Vec<&ast::Expr>) -> Vec<&Query> {
                 pending.extend(operand.iter().chain(else_result).map(|expr| &**expr));
                 pending.extend(conditions.iter().flat_map(|when| [&when.condition, &when.result]));
             }
-            Ast::Function(ast::Function { args: FunctionArguments::List(list), .. }) => {
+            Ast::Function(ast::Function { args: FunctionArguments::List(list), filter, .. }) => {
+                pending.extend(filter.as_deref());
                 pending.extend(list.args.iter().filter_map(|argument| match argument {
                     FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
                     _ => None,

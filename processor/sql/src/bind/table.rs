@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use jiff::tz::TimeZone;
+use skidway_plan::Expression;
 use sqlparser::ast::{self, Ident};
 
 use super::scalar::Binder;
@@ -14,7 +15,7 @@ use crate::expression::Expr;
 use crate::function::cast::convert;
 use crate::limits::{Budget, MAX_COLUMNS};
 use crate::relation::{Calc, Field, Node, Relation, Role};
-use crate::syntax::{ColumnDefinition, ColumnKind, TableDefinition, position};
+use crate::syntax::{ColumnDefinition, ColumnKind, Setting, TableDefinition, position};
 
 /// The table, and its rows as a query sees them, with the computed columns.
 pub(crate) fn define_table(
@@ -61,6 +62,9 @@ pub(crate) fn define_table(
     let watermark =
         watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, zone, budget)).transpose()?;
     let watermark = watermark.map(|watermark| watermark.inline(&projection));
+    if watermark.as_ref().is_some_and(Expression::reads_watermark) {
+        return refuse(name.span.start, "a WATERMARK cannot be computed from CURRENT_WATERMARK");
+    }
     budget.spend(watermark.as_ref().map_or(0, |watermark| watermark.size), name.span.start)?;
 
     let scanned = stored.iter().map(|column| Field { ty: column.stored_type(), ..column.field() }).collect();
@@ -137,4 +141,24 @@ fn event_time(
         );
     }
     Ok(value)
+}
+
+/// The table that a name with an `OPTIONS` hint stands for.
+pub(crate) fn with_options(
+    name: &Ident,
+    options: &[Setting],
+    catalog: &Catalog,
+    zone: &TimeZone,
+    budget: &Budget,
+) -> Result<(Rc<Table>, Rc<Relation>)> {
+    let Some(table) = &catalog.get(name)?.table else {
+        return refuse(name.span.start, format!("'{}' is a view; OPTIONS needs a table", name.value));
+    };
+    let mut definition = table.definition.clone();
+    budget.spend(
+        definition.columns.len() + definition.options.iter().map(|option| option.value.len()).sum::<usize>(),
+        name.span.start,
+    )?;
+    definition.options.extend_from_slice(options);
+    define_table(table.name.clone(), definition, catalog, zone, budget)
 }

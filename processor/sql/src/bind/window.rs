@@ -13,7 +13,7 @@ use super::{Planner, check_size};
 use crate::error::{Result, refuse, suggestion};
 use crate::expression::Expr;
 use crate::limits::MAX_DURATION_MS;
-use crate::relation::{Field, Node, Relation, Windowed, Windowing, window_fields};
+use crate::relation::{Relation, Windowed, Windowing, window_fields};
 use crate::syntax::{TABLE_ARGUMENT, position};
 use crate::types::Type;
 
@@ -65,10 +65,12 @@ impl Planner<'_> {
                 ),
             );
         }
-        let fields = input.fields.iter().map(Field::plain).chain(added).collect();
+        if function == "SESSION" && input.is_updating() {
+            return refuse(at, "SESSION cannot read rows that are later updated; use TUMBLE, HOP or CUMULATE");
+        }
         let windowing = Windowing { window, time, zone: self.zone.clone() };
         let windowed = Windowed { input, windowing, partition: partition.iter().flat_map(Expr::reads).collect(), at };
-        check_size(Rc::new(Relation::new(Node::Window(windowed), fields)), at)
+        check_size(windowed.relation(), at)
     }
 }
 

@@ -20,6 +20,13 @@ impl Expression for Expr {
             rows => broadcast(&self.run(Some(batch), &BooleanBuffer::new_set(rows))?, rows),
         }
     }
+
+    fn reads_watermark(&self) -> bool {
+        match &*self.kind {
+            Kind::Call(_, operands) => operands.iter().any(Self::reads_watermark),
+            kind => *kind == Kind::Watermark,
+        }
+    }
 }
 
 impl Expr {
@@ -37,7 +44,8 @@ impl Expr {
         let (operation, operands) = match (&*self.kind, batch) {
             (Kind::Column(index), Some(batch)) => return ColumnRef(*index).evaluate(batch),
             (Kind::EachRow, Some(_)) => return Ok(Arc::new(BooleanArray::new(live.clone(), None))),
-            (Kind::Column(_) | Kind::EachRow, None) => return fail("the value is not a constant"),
+            (Kind::Watermark, Some(batch)) => return ColumnRef(batch.num_columns() - 1).evaluate(batch),
+            (Kind::Column(_) | Kind::EachRow | Kind::Watermark, None) => return fail("the value is not a constant"),
             (Kind::Constant(value), _) => return Ok(value.clone()),
             (Kind::ProcessingTime, _) => {
                 let now = Int64Array::from(vec![jiff::Timestamp::now().as_millisecond()]);

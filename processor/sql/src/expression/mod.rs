@@ -44,6 +44,8 @@ enum Kind {
     EachRow,
     /// `PROCTIME()`: the wall clock when it is evaluated. Operators that follow it need no value.
     ProcessingTime,
+    /// The operator's watermark, in milliseconds.
+    Watermark,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -136,6 +138,10 @@ impl Expr {
         Self::leaf(Type::TimestampLtz(3), Kind::ProcessingTime)
     }
 
+    pub(crate) fn watermark() -> Self {
+        Self::leaf(Type::BigInt, Kind::Watermark)
+    }
+
     pub(crate) fn is_processing_time(&self) -> bool {
         *self.kind == Kind::ProcessingTime
     }
@@ -207,7 +213,7 @@ impl Expr {
         match &*self.kind {
             Kind::Column(index) => _ = columns.insert(*index),
             Kind::Call(_, operands) => operands.iter().for_each(|operand| operand.add_columns(columns)),
-            Kind::Constant(_) | Kind::EachRow | Kind::ProcessingTime => {}
+            Kind::Constant(_) | Kind::EachRow | Kind::ProcessingTime | Kind::Watermark => {}
         }
     }
 

@@ -136,7 +136,7 @@ impl Expr {
             Kind::ProcessingTime => return "PROCTIME()".into(),
             _ => return self.as_column().map_or_else(|| self.show_constant(), |column| names[column].clone()),
         };
-        let written = operands.iter().filter(|operand| *operand.kind != Kind::EachRow);
+        let written = operands.iter().filter(|operand| !matches!(*operand.kind, Kind::EachRow | Kind::Watermark));
         let shown: Vec<_> = written.map(|operand| operand.show(names)).collect();
         let name = match operation {
             Operation::And => "AND",

@@ -57,6 +57,11 @@ impl Exact {
         Self::parse(&format!("{value:e}"))
     }
 
+    /// Its digits, and how many of them are after the point.
+    pub(crate) fn digits(self) -> (String, i32) {
+        (self.unscaled.to_string(), self.scale)
+    }
+
     pub(crate) fn to_double(self) -> f64 {
         // Both are exact as doubles, so their quotient is rounded once.
         if let Some(small) = self.unscaled.to_i128().filter(|unscaled| unscaled.unsigned_abs() < 1 << 53)

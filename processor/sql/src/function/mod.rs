@@ -21,13 +21,15 @@ mod members;
 pub(crate) mod nested;
 mod numeric;
 mod prepared;
+mod printf;
 pub(crate) mod regex;
 pub(crate) mod spelling;
+pub(crate) mod statistics;
 mod string;
 pub(crate) mod temporal;
 mod time_conversion;
 mod url;
-mod volatile;
+pub(crate) mod volatile;
 
 use arrow::array::ArrayRef;
 use jiff::tz::TimeZone;
@@ -38,7 +40,7 @@ use crate::types::Type;
 /// An expression, or why its operands do not fit. The binder adds the position.
 pub(crate) type Typed<T = Expr> = Result<T, String>;
 
-const FAMILIES: [&[Function]; 13] = [
+const FAMILIES: [&[Function]; 14] = [
     characters::FUNCTIONS,
     collection::FUNCTIONS,
     conditional::FUNCTIONS,
@@ -46,6 +48,7 @@ const FAMILIES: [&[Function]; 13] = [
     json::FUNCTIONS,
     nested::FUNCTIONS,
     numeric::FUNCTIONS,
+    printf::FUNCTIONS,
     regex::FUNCTIONS,
     string::FUNCTIONS,
     temporal::FUNCTIONS,
@@ -173,6 +176,11 @@ impl Parameter {
         };
         (fits || argument.ty == Type::Null).then(|| cast::convert(argument.clone(), &target, &TimeZone::UTC).ok())?
     }
+}
+
+/// A call that the planner writes itself, of a function that no zone bears on.
+pub(crate) fn built_in(name: &str, arguments: &[Expr]) -> Typed {
+    Function::named(name).expect("it is built in").call(arguments, &TimeZone::UTC)
 }
 
 fn type_list<'a>(values: impl IntoIterator<Item = &'a Expr>) -> String {

@@ -15,7 +15,7 @@ use crate::error::suggestion;
 use crate::expression::arrays::{Values, broadcast, from_arrow, longs, map_booleans, row_count};
 use crate::expression::identity::Identities;
 use crate::expression::nested::{
-    ListEnds, Lists, Pick, field_of, gather, pick_lists, pick_values, position, struct_array,
+    ListEnds, Lists, Pick, check_elements, field_of, gather, pick_lists, pick_values, position, struct_array,
 };
 use crate::expression::{Expr, Outcome};
 use crate::limits::{MAX_COLUMNS, MAX_TYPE_NESTING};
@@ -78,6 +78,20 @@ fn row(fields: Vec<Expr>) -> Typed {
         let columns = arguments.iter().map(|field| broadcast(field, row_count(arguments)));
         struct_array(&target, columns.collect::<Outcome<_>>()?, None)
     }))
+}
+
+/// An array with as many elements as `count` says, for `UNNEST` to repeat a row by.
+pub(crate) fn repetitions(count: Expr) -> Expr {
+    let ty = Type::array(Type::BigInt);
+    let target = ty.to_arrow();
+    Expr::call("REPETITIONS", ty, vec![count], move |arguments| {
+        let counts = longs(&arguments[0]);
+        check_elements(counts.iter().flatten().map(|count| count.max(0) as usize).sum())?;
+        pick_lists(&target, &[&arguments[0]], counts.len(), |row, picks| {
+            picks.extend((0..Values::new(&counts).get(row)?).map(|_| (0, row)));
+            Some(())
+        })
+    })
 }
 
 /// One row of each source.

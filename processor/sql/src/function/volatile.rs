@@ -1,4 +1,4 @@
-//! Functions of the wall clock and of chance. They give other values when a job replays rows after a failure.
+//! Functions of the wall clock, the watermark and chance. They give other values when a job replays rows after a failure.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::Parameter::Integer;
 use super::by_row::{Row, put, text};
 use super::cast::convert;
 use super::{Call, Function, Typed};
-use crate::expression::arrays::{from_longs, map};
+use crate::expression::arrays::{from_longs, longs, map};
 use crate::expression::{Expr, fail};
 use crate::types::Type;
 
@@ -34,6 +34,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("RAND_INTEGER", &[Integer], random_integer),
 ];
+
+/// `CURRENT_WATERMARK(time)`. Reading `time` keeps it from being moved to where that column is not.
+pub(crate) fn current_watermark(time: Expr) -> Expr {
+    let ty = if matches!(time.ty, Type::Timestamp(_)) { Type::Timestamp(3) } else { NOW };
+    let target = ty.to_arrow();
+    Expr::call("CURRENT_WATERMARK", ty, vec![time, Expr::watermark()], move |arguments| {
+        Ok(from_longs(&longs(&arguments[1]), &target))
+    })
+}
 
 fn for_each_row(mut call: Call) -> Call {
     call.arguments.push(Expr::each_row());

@@ -160,16 +160,10 @@ impl Lowering<'_> {
     fn assign_windows(
         &mut self,
         relation: &Relation,
-        Windowed { input, windowing, at, .. }: &Windowed,
+        windowed @ Windowed { input, windowing, partition, at }: &Windowed,
     ) -> Result<Built> {
         let Windowing { window, time, zone } = windowing.clone();
         match window {
-            Window::Session { .. } => {
-                return refuse(
-                    *at,
-                    "a SESSION must be aggregated: group by its PARTITION BY columns, window_start and window_end",
-                );
-            }
             Window::Hop { slide_ms: step_ms, size_ms, .. } | Window::Cumulate { step_ms, size_ms, .. }
                 if size_ms / step_ms > MAX_WINDOWS_PER_ROW =>
             {
@@ -182,14 +176,24 @@ impl Lowering<'_> {
         }
         let rows = self.build(input)?;
         let operator = Operator::WindowAssign(WindowAssignSpec { window, time: rows.time(time), zone });
-        let columns = rows.columns.into_iter().chain(input.fields.len()..relation.fields.len()).collect();
-        Ok(Built { index: self.add("window", operator, vec![Edge::forward(rows.index)])?, columns })
+        let index = if let Window::Session { .. } = window {
+            let keys: Vec<_> = partition.iter().map(|&key| position(&rows.columns, key)).collect();
+            let description = stateful::describe_sessions(windowed, &rows, &keys);
+            self.add(&description, operator, vec![Edge::key_hash(rows.index, keys)])?
+        } else {
+            self.add("window", operator, vec![Edge::forward(rows.index)])?
+        };
+        Ok(Built {
+            index,
+            columns: rows.columns.into_iter().chain(input.fields.len()..relation.fields.len()).collect(),
+        })
     }
 
     fn add(&mut self, description: &str, operator: Operator, inputs: Vec<Edge>) -> Result<NodeIndex> {
         // The plan tells twins apart by trial, which is slow among many; stateless ones need no lasting id.
         let is_stateless =
-            matches!(operator, Operator::Calc(_) | Operator::Union | Operator::WindowAssign(_) | Operator::Unnest(_));
+            matches!(operator, Operator::Calc(_) | Operator::Union | Operator::WindowAssign(_) | Operator::Unnest(_))
+                && inputs[0].partitioning == skidway_plan::Partitioning::Forward;
         let number = if is_stateless { format!(" {}", self.plan.nodes().len()) } else { String::new() };
         let id = OperatorId::of(&format!("{description}{number}"));
         self.plan.add(id, operator, inputs).map_err(|error| SqlError::new(self.at, error.to_string()))

@@ -19,7 +19,9 @@ pub(super) fn of_inputs(node: &Node, asked: &BTreeSet<usize>) -> Vec<BTreeSet<us
             let time = aggregate.windowing.as_ref().and_then(|windowing| column(windowing.time));
             return vec![aggregate.calls.iter().flat_map(operands).chain(aggregate.keys.clone()).chain(time).collect()];
         }
-        Node::Window(windowed) => column(windowed.windowing.time).into_iter().collect(),
+        Node::Window(windowed) => {
+            column(windowed.windowing.time).into_iter().chain(windowed.partition.clone()).collect()
+        }
         Node::Unnest { spec, .. } => vec![spec.column],
         Node::Rank(rank) => {
             let by_arrival = matches!(rank.by_time(), Some((Time::Processing, _)));
@@ -29,6 +31,7 @@ pub(super) fn of_inputs(node: &Node, asked: &BTreeSet<usize>) -> Vec<BTreeSet<us
         Node::Over { spec, .. } => {
             let of_call = |call: &OverCall| match *call {
                 OverCall::Aggregate(ref call) => operands(call),
+                OverCall::Rank { .. } => Vec::new(),
                 OverCall::Lag { column, default, .. } => default.into_iter().chain([column]).collect(),
             };
             spec.calls.iter().flat_map(of_call).chain(spec.keys.clone()).chain(column(spec.time)).collect()

@@ -12,7 +12,7 @@ use skidway_plan::{
 
 use super::{Built, Lowering, physical, position};
 use crate::error::{Result, refuse};
-use crate::relation::{Aggregate, Join, Node, Rank, Relation, Windowing};
+use crate::relation::{Aggregate, Join, Node, Rank, Relation, Windowed, Windowing};
 
 impl Built {
     fn place(&self, column: usize) -> usize {
@@ -64,7 +64,13 @@ impl Lowering<'_> {
             None => {
                 let input_retracts = aggregate.input.is_updating();
                 let manner = if input_retracts { "by updates" } else { "by inserts" };
-                (manner.into(), Operator::GroupAggregate(GroupAggregateSpec { keys, aggregates, input_retracts }))
+                let spec = GroupAggregateSpec { keys, aggregates, input_retracts };
+                match aggregate.closes_at.map(|time| input.place(time)) {
+                    Some(time_column) => {
+                        ("by windows of updates".into(), Operator::ClosingAggregate { spec, time_column })
+                    }
+                    None => (manner.into(), Operator::GroupAggregate(spec)),
+                }
             }
         };
         let names = relation.names().collect::<Vec<_>>().join(", ");
@@ -164,6 +170,7 @@ impl Lowering<'_> {
         let input = self.build(rows)?;
         let call = |call: &OverCall| match *call {
             OverCall::Aggregate(ref call) => OverCall::Aggregate(input.call(call)),
+            OverCall::Rank { dense } => OverCall::Rank { dense },
             OverCall::Lag { column, offset, default } => OverCall::Lag {
                 column: input.place(column),
                 offset,
@@ -192,6 +199,13 @@ impl Lowering<'_> {
             columns: input.columns.into_iter().chain(rows.fields.len()..relation.fields.len()).collect(),
         })
     }
+}
+
+/// Of a `SESSION` without an aggregate, which keeps its `rows`.
+pub(super) fn describe_sessions(windowed: &Windowed, rows: &Built, keys: &[usize]) -> String {
+    let Windowed { input, windowing, .. } = windowed;
+    let (window, time) = (describe_window(windowing.window), describe_time(windowing.time, input));
+    format!("rows of {} by {window} {keys:?} on {time}: {}", tables(input), rows.layout(input))
 }
 
 fn describe_window(window: Window) -> String {

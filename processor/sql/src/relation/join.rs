@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use skidway_plan::{JoinKey, JoinKind, JoinMode, Time};
+use skidway_plan::{Expression, JoinKey, JoinKind, JoinMode, Time};
 use sqlparser::tokenizer::Location;
 
 use super::rank::{allowed, mirrored};
@@ -56,6 +56,9 @@ impl JoinRequest {
             }
             None => self.window_mode(left_width).or_else(|| self.interval_mode()).unwrap_or(JoinMode::Regular),
         };
+        if self.conditions.iter().any(Expression::reads_watermark) {
+            return refuse(self.at, "CURRENT_WATERMARK cannot be part of what joins two rows; filter each side first");
+        }
         let (mut left, mut right) = (Extended::new(self.left.clone()), Extended::new(self.right.clone()));
         let (mut keys, mut others) = (Vec::new(), Vec::new());
         for condition in self.conditions {

@@ -103,6 +103,8 @@ pub(crate) struct Aggregate {
     pub input: Rc<Relation>,
     pub windowing: Option<Windowing>,
     pub allowed_lateness_ms: i64,
+    /// If it has no window of its own, but groups updating rows by theirs: the key that is their `window_time`.
+    pub closes_at: Option<usize>,
     pub keys: Vec<usize>,
     pub calls: Vec<AggregateCall>,
     /// The view or sink table whose query this is part of.
@@ -182,17 +184,28 @@ impl Relation {
 
     /// The same inserted rows with their `window_time`, which is put back at the end if a query left it out.
     pub(crate) fn with_window_time(self: &Rc<Self>) -> Option<(Rc<Self>, usize)> {
-        if self.is_updating() {
-            return None;
-        }
+        self.restore_window_time().filter(|_| !self.is_updating())
+    }
+
+    /// The same for rows of any kind.
+    pub(crate) fn restore_window_time(self: &Rc<Self>) -> Option<(Rc<Self>, usize)> {
         if let Some(time) = self.fields.iter().position(|field| field.role == Role::WindowTime) {
             return Some((self.clone(), time));
         }
         let Node::Calc(calc) = &self.node else { return None };
-        let (input, time) = calc.input.with_window_time()?;
+        let (input, time) = calc.input.restore_window_time()?;
         let projection = calc.projection.iter().cloned().chain([input.column(time)]).collect();
         let rows = Calc { input, filter: calc.filter.clone(), projection };
         Some((rows.named(self.names().chain([WINDOW_COLUMNS[2].to_owned()])), self.fields.len()))
+    }
+}
+
+impl Windowed {
+    /// Its fields are the input's, of which none is a time any more, and then [`WINDOW_COLUMNS`].
+    pub(crate) fn relation(self) -> Rc<Relation> {
+        let added = window_fields(self.windowing.time, &self.input.fields);
+        let fields = self.input.fields.iter().map(Field::plain).chain(added).collect();
+        Rc::new(Relation::new(Node::Window(self), fields))
     }
 }
 

@@ -25,6 +25,16 @@ pub(crate) struct DeclaredType {
     pub members_nullable: Vec<bool>,
 }
 
+impl DeclaredType {
+    /// With no length, and NULL allowed throughout.
+    pub(crate) fn of(ty: Type) -> Self {
+        fn within(ty: &Type) -> usize {
+            ty.members().into_iter().map(|member| 1 + within(member)).sum()
+        }
+        Self { members_nullable: vec![true; within(&ty)], of: ty, length: None, nullable: true }
+    }
+}
+
 /// Where the parser is within a nested type.
 #[derive(Default)]
 struct Nesting {

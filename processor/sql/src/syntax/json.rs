@@ -10,14 +10,15 @@ use super::dialect::{call, cast_to};
 use super::{data_type, name, words};
 use crate::error::Result;
 
-pub(super) const FUNCTIONS: [&str; 5] = ["JSON_VALUE", "JSON_QUERY", "JSON_EXISTS", "JSON_OBJECT", "JSON_ARRAY"];
+pub(super) const FUNCTIONS: [&str; 7] =
+    ["JSON_VALUE", "JSON_QUERY", "JSON_EXISTS", "JSON_OBJECT", "JSON_OBJECTAGG", "JSON_ARRAY", "JSON_ARRAYAGG"];
 
 pub(super) fn function(parser: &mut Parser) -> Result<Expr> {
     let name = name(parser)?;
     parser.expect_token(&Token::LParen)?;
     let arguments = match &*name.value.to_ascii_uppercase() {
-        "JSON_OBJECT" => constructor(parser, "NULL", member)?,
-        "JSON_ARRAY" => constructor(parser, "ABSENT", |parser| Ok(vec![parser.parse_expr()?]))?,
+        "JSON_OBJECT" | "JSON_OBJECTAGG" => constructor(parser, "NULL", member)?,
+        "JSON_ARRAY" | "JSON_ARRAYAGG" => constructor(parser, "ABSENT", |parser| Ok(vec![parser.parse_expr()?]))?,
         function => lookup(parser, function, &name)?,
     };
     parser.expect_token(&Token::RParen)?;

@@ -5,6 +5,7 @@
 
 mod data_type;
 mod dialect;
+mod hint;
 mod json;
 mod like;
 mod position;
@@ -17,6 +18,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace
 
 pub(crate) use data_type::DeclaredType;
 pub(crate) use dialect::{TABLE_ARGUMENT, cast_target};
+pub(crate) use hint::hinted_table_name;
 pub(crate) use position::{position, query_position};
 pub(crate) use table::{ColumnDefinition, ColumnKind, TableDefinition};
 
@@ -28,8 +30,14 @@ use dialect::FlinkDialect;
 pub(crate) enum Statement {
     Set(Setting),
     CreateTable(Creation, Box<TableDefinition>),
+    /// Only a whole script has one, as its `INSERT`.
+    CreateTableAs(Box<Insert>),
     CreateView(Creation, ViewDefinition),
-    Drop { name: Ident, temporary: bool, if_exists: bool },
+    Drop {
+        name: Ident,
+        temporary: bool,
+        if_exists: bool,
+    },
 }
 
 /// The statements that set a job up, and the `INSERT`s that it runs.
@@ -64,6 +72,10 @@ pub(crate) struct ViewDefinition {
 #[derive(Debug)]
 pub(crate) struct Insert {
     pub table: Ident,
+    /// Of an `OPTIONS` hint.
+    pub options: Vec<Setting>,
+    /// `CREATE TABLE ... AS`: the table, but for its columns.
+    pub creates: Option<(Creation, TableDefinition)>,
     pub columns: Vec<Ident>,
     pub query: Box<Query>,
 }
@@ -108,18 +120,18 @@ fn tokenize(dialect: &FlinkDialect, text: &str) -> Result<Vec<TokenWithSpan>> {
     // Without this, a comment in a file whose lines end in a lone CR would hide all that follows.
     let text = if text.contains('\n') { text.to_owned() } else { text.replace('\r', "\n") };
     let tokens = Tokenizer::new(dialect, &text).tokenize_with_location();
-    let mut kept = Vec::new();
+    let mut kept = Vec::<TokenWithSpan>::new();
     for token in tokens.map_err(|error| SqlError::new(error.location, error.message))? {
         let at = token.span.start;
         match &token.token {
             Token::Whitespace(Whitespace::MultiLineComment(comment)) if comment.starts_with('+') => {
-                return refuse(at, "hints are not supported; put options in the table's WITH clause");
+                kept.extend(hint::tokens(token.clone(), &comment[1..], kept.last().map(|last| &last.token))?);
             }
             Token::DoubleQuotedString(_) => {
                 return refuse(at, "double quotes are not Flink SQL; write 'text' or `name`");
             }
             Token::Whitespace(_) => {}
-            _ if kept.len() == MAX_TOKENS => {
+            _ if kept.len() >= MAX_TOKENS => {
                 return refuse(at, format!("the script has more than {MAX_TOKENS} words and symbols"));
             }
             _ => kept.push(token),
@@ -150,7 +162,10 @@ fn script(parser: &mut Parser) -> Result<Script> {
         } else if words(parser, "INSERT") || words(parser, "EXECUTE INSERT") {
             script.inserts.push(insert(parser)?);
         } else {
-            script.statements.push(statement(parser)?);
+            match statement(parser)? {
+                Statement::CreateTableAs(insert) => script.inserts.push(*insert),
+                other => script.statements.push(other),
+            }
         }
         if parser.peek_token_ref().token != Token::EOF {
             parser.expect_token(&Token::SemiColon)?;
@@ -162,6 +177,10 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
     let at = here(parser);
     if words(parser, "SET") {
         return Ok(Statement::Set(setting(parser)?));
+    }
+    if words(parser, "ADD JAR") {
+        let value = text(parser, "a quoted path")?;
+        return Ok(Statement::Set(Setting { key: "pipeline.jars".into(), value, key_at: at, value_at: at }));
     }
     if words(parser, "CREATE") {
         return create(parser);
@@ -194,7 +213,16 @@ fn create(parser: &mut Parser) -> Result<Statement> {
     let if_not_exists = words(parser, "IF NOT EXISTS");
     let creation = Creation { name: table_name(&parser.parse_object_name(false)?)?, temporary, if_not_exists };
     if kind == Keyword::TABLE {
-        return Ok(Statement::CreateTable(creation, Box::new(table::definition(parser)?)));
+        let definition = table::definition(parser)?;
+        if !words(parser, "AS") {
+            return Ok(Statement::CreateTable(creation, Box::new(definition)));
+        }
+        if !definition.columns.is_empty() || definition.like.is_some() {
+            return refuse(at, "CREATE TABLE ... AS takes its columns from the query; declare only a PRIMARY KEY");
+        }
+        let (table, creates, query) = (creation.name.clone(), Some((creation, definition)), parser.parse_query()?);
+        let insert = Insert { table, options: Vec::new(), creates, columns: Vec::new(), query };
+        return Ok(Statement::CreateTableAs(Box::new(insert)));
     }
     let columns = if parser.peek_token_ref().token == Token::LParen { names(parser)? } else { Vec::new() };
     comment(parser)?;
@@ -222,18 +250,19 @@ fn insert(parser: &mut Parser) -> Result<Insert> {
         return refuse(at, "a topic cannot be overwritten; write INSERT INTO");
     }
     parser.expect_keyword_is(Keyword::INTO)?;
-    let table = table_name(&parser.parse_object_name(false)?)?;
+    let (table, options) = hinted_table_name(&parser.parse_object_name(false)?)?;
     let has_columns = matches!(
         parser.peek_tokens(),
         [Token::LParen, Token::Word(word)] if !matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES)
     );
     let columns = if has_columns { names(parser)? } else { Vec::new() };
-    Ok(Insert { table, columns, query: parser.parse_query()? })
+    Ok(Insert { table, options, creates: None, columns, query: parser.parse_query()? })
 }
 
 /// The last part of a name, which may be qualified by Flink's default catalog and database.
 pub(crate) fn table_name(name: &ObjectName) -> Result<Ident> {
     let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+    hint::check_unhinted(&parts)?;
     let qualifiers = ["default_database", "default_catalog"];
     match parts.split_last() {
         Some((last, before))

@@ -47,14 +47,10 @@ pub(super) fn definition(parser: &mut Parser) -> Result<TableDefinition> {
     if words(parser, "WITH") {
         table.options = parenthesized(parser, setting)?;
     }
-    let at = here(parser);
     if words(parser, "LIKE") {
         table.like = Some(Box::new(like::parse(parser)?));
     }
-    if words(parser, "AS") {
-        return refuse(at, "CREATE TABLE ... AS is not supported; declare the columns, then write INSERT INTO");
-    }
-    if table.columns.is_empty() && table.like.is_none() {
+    if table.columns.is_empty() && table.like.is_none() && !parser.peek_keyword(Keyword::AS) {
         return refuse(start, "a table needs its columns, as in CREATE TABLE t (id BIGINT) WITH (...)");
     }
     Ok(table)

@@ -43,7 +43,7 @@ fn deep_nesting_is_refused() {
 fn the_longest_chain_is_refused_even_inside_syntax_that_is_not_understood() {
     let chain = nested("", "n", "+n", 49_000);
     assert_too_much(&selecting(&format!("({chain}) ILIKE 'x'")), "ILIKE");
-    assert_too_much(&format!("INSERT INTO o VALUES ({chain})"), "VALUES");
+    assert_too_much(&format!("INSERT INTO o VALUES ({chain})"), "too long");
     assert_too_much(&selecting(&format!("INTERVAL ({chain}) DAY")), "interval");
 }
 

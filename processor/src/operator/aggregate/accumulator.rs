@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use foldhash::HashSet;
 use skidway_plan::{AggregateCall, AggregateFunction, RowType, SqlType};
 
+use super::collections::{Collect, Gather};
 use super::functions::{Count, DecimalSum, FloatSum, IntegerSum, Pick, Rule};
 use crate::column::{ColumnView, Lane, Value};
 use crate::key::{self, take};
@@ -33,7 +34,7 @@ pub(in crate::operator) trait Accumulator: Send {
     /// `value` is not NULL.
     fn add(&mut self, slot: Slot, value: Value<'_>);
 
-    /// Undoes an [`Self::add`]. Only counts, sums and averages that are not distinct can.
+    /// Undoes an [`Self::add`]. Those that are distinct, or that pick one of their values, cannot.
     fn retract(&mut self, slot: Slot, value: Value<'_>);
 
     fn save(&self, slot: Slot, out: &mut Vec<u8>);
@@ -60,6 +61,10 @@ pub(in crate::operator) fn accumulator(call: &AggregateCall, input: &RowType) ->
         (AggregateFunction::Max, _) => boxed(Pick { lane, rule: Rule::Extreme(Ordering::Greater) }, None),
         (AggregateFunction::FirstValue, _) => boxed(Pick { lane, rule: Rule::First }, None),
         (AggregateFunction::LastValue, _) => boxed(Pick { lane, rule: Rule::Last }, distinct),
+        (AggregateFunction::Gather, array) => {
+            boxed(Gather { element: Lane::of(crate::nested::member_type(array, 0)), distinct: call.distinct }, None)
+        }
+        (AggregateFunction::Collect, _) => boxed(Collect { lane }, distinct),
         (_, &SqlType::Decimal { scale, .. }) => boxed(DecimalSum { average, scale }, distinct),
         (_, SqlType::Float) => boxed(FloatSum { average, single_precision: !average }, distinct),
         (_, SqlType::Double) => boxed(FloatSum { average, single_precision: false }, distinct),

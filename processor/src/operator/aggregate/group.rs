@@ -42,17 +42,7 @@ impl Logic for GroupAggregate {
     ) -> Result<(), Failure> {
         self.running.load(bucket)?;
         let old = self.running.results(bucket, &mut self.old);
-        for &row in rows {
-            let adds = !input.kind(row).is_retraction();
-            // A key that has expired, or was never seen, has nothing to take back.
-            if adds || self.running.rows() > 0 {
-                self.running.apply(bucket, |column| input.value(column, row), adds)?;
-            }
-            if self.running.rows() == 0 {
-                bucket.clear();
-                self.running.load(bucket)?;
-            }
-        }
+        self.running.update(bucket, input, rows)?;
         let new = self.running.results(bucket, &mut self.new);
         if new.is_some() {
             self.running.store(bucket);

@@ -1,6 +1,8 @@
 //! Aggregate functions, and the operators that use them without a window function.
 
 mod accumulator;
+mod closing;
+mod collections;
 mod functions;
 mod group;
 mod mergeable;
@@ -8,6 +10,7 @@ mod over;
 mod running;
 
 pub(super) use accumulator::{Accumulator, Slot, accumulator};
+pub(super) use closing::ClosingAggregate;
 pub(super) use group::GroupAggregate;
 pub(super) use mergeable::Mergeable;
 pub(super) use over::Over;

@@ -8,7 +8,7 @@ use skidway_plan::{Frame, OverCall, OverSpec, RowKind, RowType, Time};
 
 use super::running::Running;
 use crate::column::{Lane, Value};
-use crate::operator::keyed::order::{misfit, time_of, timed};
+use crate::operator::keyed::order::{misfit, take_number, time_of, timed};
 use crate::operator::keyed::{Bucket, Context, Expiry, Input, Logic, Traits};
 use crate::{Failure, key};
 
@@ -16,6 +16,8 @@ const WAITING: u8 = 0;
 const IN_FRAME: u8 = 1;
 /// The last values of a `LAG`, after the call's position.
 const RECENT: u8 = 2;
+/// How many different times a key has emitted rows of. Kept only for a dense rank.
+const TIMES: [u8; 1] = [3];
 
 pub(in crate::operator) struct Over {
     spec: OverSpec,
@@ -28,7 +30,7 @@ impl Over {
     pub fn new(spec: &OverSpec, input: &RowType) -> Self {
         let aggregates = spec.calls.iter().filter_map(|call| match call {
             OverCall::Aggregate(call) => Some(call),
-            OverCall::Lag { .. } => None,
+            OverCall::Lag { .. } | OverCall::Rank { .. } => None,
         });
         Self {
             spec: spec.clone(),
@@ -42,6 +44,11 @@ impl Over {
     fn emit_rows_at(&mut self, time: i64, bucket: &mut Bucket, cx: &mut Context<'_, '_>) -> Result<(), Failure> {
         let rows: Vec<_> = std::iter::from_fn(|| bucket.pop(&timed(WAITING, time))).collect();
         self.running.load(bucket)?;
+        let mut ranks = [self.running.rows() + 1, 0];
+        if self.spec.calls.contains(&OverCall::Rank { dense: true }) {
+            ranks[1] = bucket.get(&TIMES).as_mut().map_or(Ok(0), take_number)? + 1;
+            bucket.put(&TIMES, &ranks[1].to_le_bytes());
+        }
         for peers in rows.chunks(if let Frame::Range(_) = self.spec.frame { rows.len() } else { 1 }) {
             let mut last = Vec::new();
             for row in peers {
@@ -49,7 +56,7 @@ impl Over {
                 self.enter(time, &last, row.value(), bucket)?;
             }
             self.evict(time, bucket)?;
-            self.write_results(&last, bucket);
+            self.write_results(&last, ranks, bucket);
             for row in peers {
                 cx.row.encoded(row.value())?.encoded(&self.buffer)?;
                 cx.emit(RowKind::Insert)?;
@@ -95,7 +102,8 @@ impl Over {
         }
     }
 
-    fn write_results(&mut self, last_row: &[Value<'_>], bucket: &Bucket) {
+    /// `ranks` are the plain one and the dense one.
+    fn write_results(&mut self, last_row: &[Value<'_>], ranks: [i64; 2], bucket: &Bucket) {
         self.buffer.clear();
         let mut aggregates = 0..;
         for (position, call) in self.spec.calls.iter().enumerate() {
@@ -103,6 +111,7 @@ impl Over {
                 OverCall::Aggregate(_) => {
                     aggregates.by_ref().take(1).for_each(|call| self.running.result(call, bucket, &mut self.buffer))
                 }
+                OverCall::Rank { dense } => key::encode(Value::Int(ranks[usize::from(dense)]), &mut self.buffer),
                 OverCall::Lag { offset, default, .. } => {
                     match bucket.first(&timed(RECENT, position as i64)).filter(|_| self.running.rows() > offset.into())
                     {

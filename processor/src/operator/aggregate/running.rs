@@ -2,17 +2,21 @@
 //!
 //! One entry holds the row count and the accumulators. `DISTINCT`, and `MIN` and `MAX` where rows can leave,
 //! need every value: each has an entry of its own, named in sorted order, that counts its occurrences.
+//! Where rows can leave, `FIRST_VALUE` and `LAST_VALUE` keep each occurrence twice: by its arrival, and by its value.
 
 use skidway_plan::{AggregateCall, AggregateFunction, RowType};
 
 use super::{Accumulator, Slot, accumulator, argument};
 use crate::column::Value;
-use crate::operator::keyed::Bucket;
 use crate::operator::keyed::order::{misfit, take_number, write_sortable};
+use crate::operator::keyed::{Bucket, Input};
 use crate::{Failure, key};
 
 const SUMMARY: [u8; 1] = [0xf0];
 const COUNTED: u8 = 0xf1;
+/// After a call's prefix.
+const BY_ARRIVAL: u8 = 0;
+const BY_VALUE: u8 = 1;
 
 pub(super) struct Running {
     calls: Vec<Call>,
@@ -26,20 +30,41 @@ struct Call {
     spec: AggregateCall,
     /// What the names of its counted values begin with, if it has any.
     prefix: Option<[u8; 5]>,
-    /// `None` if the result is the first counted value.
+    /// `None` if the result is one of those values.
     accumulator: Option<Box<dyn Accumulator>>,
+}
+
+fn is_by_arrival(call: &AggregateCall) -> bool {
+    matches!(call.function, AggregateFunction::FirstValue | AggregateFunction::LastValue)
+}
+
+/// Adds an occurrence of `value`, or removes its earliest.
+fn change_arrivals(bucket: &mut Bucket, prefix: &[u8], value: Value<'_>, adds: bool) {
+    let (by_arrival, mut by_value) = ([prefix, &[BY_ARRIVAL]].concat(), [prefix, &[BY_VALUE]].concat());
+    write_sortable(value, false, false, &mut by_value);
+    if adds {
+        let mut encoded = Vec::new();
+        key::encode(value, &mut encoded);
+        bucket.push(&by_arrival, &encoded, false);
+        if let Some(added) = bucket.last(&by_arrival) {
+            by_value.extend_from_slice(&added.name()[by_arrival.len()..]);
+        }
+        bucket.put(&by_value, &[]);
+    } else if let Some(earliest) = bucket.pop(&by_value) {
+        bucket.remove(&[&by_arrival, &earliest.name()[by_value.len()..]].concat());
+    }
 }
 
 impl Running {
     pub fn new<'a>(calls: impl IntoIterator<Item = &'a AggregateCall>, input: &RowType, retracts: bool) -> Self {
         let call = |(spec, number): (&AggregateCall, u32)| {
-            let is_extreme = matches!(spec.function, AggregateFunction::Min | AggregateFunction::Max);
+            let picks = is_by_arrival(spec) || matches!(spec.function, AggregateFunction::Min | AggregateFunction::Max);
             let [a, b, c, d] = number.to_be_bytes();
             let plain = AggregateCall { distinct: false, ..spec.clone() };
             Call {
                 spec: spec.clone(),
-                prefix: if is_extreme { retracts } else { spec.distinct }.then_some([COUNTED, a, b, c, d]),
-                accumulator: (!(is_extreme && retracts)).then(|| accumulator(&plain, input)),
+                prefix: if picks { retracts } else { spec.distinct }.then_some([COUNTED, a, b, c, d]),
+                accumulator: (!(picks && retracts)).then(|| accumulator(&plain, input)),
             }
         };
         Self {
@@ -73,6 +98,22 @@ impl Running {
         bucket.put(&SUMMARY, &self.value);
     }
 
+    /// Applies these changes to the loaded key. If they leave it no row, they leave nothing in its bucket.
+    pub fn update(&mut self, bucket: &mut Bucket, input: &Input<'_>, rows: &[usize]) -> Result<(), Failure> {
+        for &row in rows {
+            let adds = !input.kind(row).is_retraction();
+            // A key that has expired, or was never seen, has nothing to take back.
+            if adds || self.rows > 0 {
+                self.apply(bucket, |column| input.value(column, row), adds)?;
+            }
+            if self.rows == 0 {
+                bucket.clear();
+                self.load(bucket)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Adds a row, or takes it back.
     pub fn apply<'a>(
         &mut self,
@@ -85,6 +126,10 @@ impl Running {
         for call in &mut self.calls {
             let Some(value) = argument(&call.spec, &row) else { continue };
             if let Some(prefix) = &call.prefix {
+                if is_by_arrival(&call.spec) {
+                    change_arrivals(bucket, prefix, value, adds);
+                    continue;
+                }
                 prefix.as_slice().clone_into(&mut self.name);
                 write_sortable(value, call.spec.function == AggregateFunction::Max, false, &mut self.name);
                 let before = bucket.get(&self.name).as_mut().map_or(Ok(0), take_number)?;
@@ -115,11 +160,20 @@ impl Running {
 
     /// Appends the result of the call at this position, encoded.
     pub fn result(&self, call: usize, bucket: &Bucket, out: &mut Vec<u8>) {
-        let Call { accumulator, prefix, .. } = &self.calls[call];
-        match (accumulator, prefix.as_ref().filter(|_| accumulator.is_none()).and_then(|prefix| bucket.first(prefix))) {
-            (Some(accumulator), _) => key::encode(accumulator.result(Slot::FIRST), out),
-            (None, Some(best)) => out.extend(best.value().iter().skip(size_of::<i64>())),
-            (None, None) => key::encode(Value::Null, out),
+        let Call { accumulator, prefix, spec } = &self.calls[call];
+        if let Some(accumulator) = accumulator {
+            return key::encode(accumulator.result(Slot::FIRST), out);
+        }
+        let prefix = prefix.unwrap_or_default();
+        let by_arrival = || [&prefix[..], &[BY_ARRIVAL]].concat();
+        let (picked, count_bytes) = match spec.function {
+            AggregateFunction::FirstValue => (bucket.first(&by_arrival()), 0),
+            AggregateFunction::LastValue => (bucket.last(&by_arrival()), 0),
+            _ => (bucket.first(&prefix), size_of::<i64>()),
+        };
+        match picked {
+            Some(picked) => out.extend(picked.value().iter().skip(count_bytes)),
+            None => key::encode(Value::Null, out),
         }
     }
 

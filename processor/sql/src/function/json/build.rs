@@ -59,7 +59,21 @@ pub(super) fn object(mut call: Call) -> Typed {
     })
 }
 
-fn embedded(value: Expr) -> Typed {
+/// An object of an array of rows, each a key and JSON text. Of two equal keys the last wins.
+pub(crate) fn object_of_pairs(pairs: Expr) -> Expr {
+    Expr::call("JSON_OBJECT", Type::String, vec![pairs], |arguments| {
+        let pairs = Lists::new(&arguments[0]);
+        let [keys, values] = [0, 1].map(|field| pairs.elements().as_struct().column(field).as_string::<i32>());
+        map_strings(arguments, |row, out| {
+            let members = pairs.get(row).unwrap_or_default().map(|pair| (keys.value(pair), values.value(pair)));
+            write_object(members, out, |value, out| out.push_str(value));
+            Ok(Some(()))
+        })
+    })
+}
+
+/// The JSON text that stands for a value within an array or an object.
+pub(crate) fn embedded(value: Expr) -> Typed {
     let is_json = ["JSON_OBJECT", "JSON_ARRAY", "JSON"].iter().any(|name| value.operands_of(name).is_some());
     if is_json { Ok(value) } else { to_json(value) }
 }

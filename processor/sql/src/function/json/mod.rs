@@ -7,6 +7,7 @@ mod query;
 
 use std::fmt::Write;
 
+pub(crate) use build::{embedded, object_of_pairs};
 pub(crate) use query::is_json;
 
 use self::document::{Json, short_escape};
