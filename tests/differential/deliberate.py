@@ -82,6 +82,13 @@ def _refused_commit(episode: Episode) -> list[set[int]]:
     return _errors(episode.ask("DeleteGroups", 2, groups_names=[episode.name]))
 
 
+@_case("A new group's first join, refused for its protocols", NO_ERROR, {Error.GROUP_ID_NOT_FOUND})
+def _refused_join(episode: Episode) -> list[set[int]]:
+    timeouts = {"session_timeout_ms": 60_000, "rebalance_timeout_ms": 60_000}
+    episode.call("JoinGroup", 5, group_id=episode.name, protocol_type="consumer", protocols=[], **timeouts)
+    return _errors(episode.ask("DeleteGroups", 2, groups_names=[episode.name]))
+
+
 @_case("DescribeTopicPartitions for an empty name", {UNKNOWN_SERVER_ERROR}, {Error.INVALID_TOPIC_EXCEPTION})
 def _empty_name(episode: Episode) -> list[set[int]]:
     return _errors(episode.ask("DescribeTopicPartitions", 0, topics=[{"name": ""}]))

@@ -169,7 +169,10 @@ class ClassicGroup(Group):
         faults += [{"member_id": "stranger"}, {"protocols": []}, {"protocol_type": ""}]
         if self.members:
             faults += [{"protocol_type": "other"}, {"protocols": [{"name": "other"}]}]
-        self.episode.call("JoinGroup", **self.request("", None) | self.episode.pick(*faults))
+        fault = self.episode.pick(*faults)
+        self.episode.call("JoinGroup", **self.request("", None) | fault)
+        if not self.members and fault.keys() & {"protocols", "protocol_type"}:
+            self.episode.ask("DeleteGroups", 2, groups_names=[self.name])  # Only Kafka may have made one.
 
     def leave(self) -> None:
         """The leader goes last, because which member would follow it is not defined."""
