@@ -19,7 +19,7 @@ use crate::group::GroupShard;
 use crate::host::{Host, Lane};
 use crate::latest::Latest;
 use crate::lifecycle::{self, Phase};
-use crate::local::NodeHandler;
+use crate::local::{NodeHandler, TaskHandler};
 use crate::metadata::{BrokerEpoch, Endpoint, Image, Profile};
 use crate::peer::Transport;
 use crate::producer_ids::ProducerIds;
@@ -75,6 +75,7 @@ pub struct Broker {
     pub(crate) transactions: Shards<TransactionShard>,
     pub(crate) retried_markers: RetriedMarkers,
     pub(crate) node_handler: OnceLock<NodeHandler>,
+    pub(crate) task_handler: OnceLock<TaskHandler>,
 }
 
 impl Broker {
@@ -125,6 +126,7 @@ impl Broker {
             transactions: Shards::default(),
             retried_markers: RetriedMarkers::default(),
             node_handler: OnceLock::new(),
+            task_handler: OnceLock::new(),
             live_settings: Latest::new(settings.clone()),
             fixed_settings: settings,
             host: host.clone(),
@@ -141,6 +143,10 @@ impl Broker {
 
     pub fn node_id(&self) -> NodeId {
         self.node
+    }
+
+    pub fn host(&self) -> &Arc<dyn Host> {
+        &self.host
     }
 
     /// The settings in force now.

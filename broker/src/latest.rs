@@ -4,7 +4,7 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub(crate) struct Latest<T> {
+pub struct Latest<T> {
     value: RwLock<T>,
     changed: Notify,
 }

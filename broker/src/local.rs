@@ -23,6 +23,9 @@ const LEADER_TIMEOUT_MS: u64 = 30_000;
 /// Answers the messages that another node's processor sends to this one's.
 pub type NodeHandler = Box<dyn Fn(Bytes) -> BoxFuture<'static, Bytes> + Send + Sync>;
 
+/// Answers, without waiting, what jobs' coordinators and tasks send to this node.
+pub type TaskHandler = Box<dyn Fn(&[u8]) -> Option<Bytes> + Send + Sync>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum OffsetQuery {
     Earliest,
@@ -122,7 +125,8 @@ impl Broker {
     }
 
     /// Appends the batches in order, and returns once they are committed, and if transactional also on disk.
-    /// With `transactional_id`, the first write adds the partition to the transaction. After an error any may be stored.
+    /// With `transactional_id`, the first write adds the partition to the transaction, and the leader sets the
+    /// sequences, so a repeated call stores them again. After an error any may be stored.
     pub async fn append(
         self: &Arc<Self>,
         id: PartitionId,
@@ -175,6 +179,15 @@ impl Broker {
         self.call(node, NodeMessage(message)).await
     }
 
+    pub fn set_task_handler(&self, handler: TaskHandler) {
+        assert!(self.task_handler.set(handler).is_ok(), "a broker has one node around it");
+    }
+
+    /// As [`Broker::message_node`], for the [`TaskHandler`].
+    pub async fn message_tasks(self: &Arc<Self>, node: NodeId, message: Bytes) -> Result<Option<Bytes>, PeerError> {
+        self.call(node, TaskMessage(message)).await
+    }
+
     /// This node's replica, whatever its role.
     pub fn read_replica(&self, id: PartitionId, from: Offset, max_bytes: usize) -> Result<Bytes, Refusal> {
         Ok(self.partition(id)?.read_log(from, max_bytes)?)
@@ -204,7 +217,7 @@ impl Broker {
     ) -> Result<(), Refusal> {
         let partition = self.partition(id)?;
         let settings = partition.settings_as_leader()?;
-        let transaction = transactional_id.map(|id| Transaction { id, joins_on_write: true });
+        let transaction = transactional_id.map(|id| Transaction { id, joins_on_write: true, numbered_by_leader: true });
         let mut receipts: Vec<Receipt> = Vec::new();
         for batch in batches {
             let limits = self.batch_limits(&settings);
@@ -356,5 +369,16 @@ impl Rpc for NodeMessage {
 
     async fn serve(self, broker: Arc<Broker>) -> Self::Reply {
         Some(broker.node_handler.get()?(self.0).await)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TaskMessage(Bytes);
+
+impl Rpc for TaskMessage {
+    type Reply = Option<Bytes>;
+
+    async fn serve(self, broker: Arc<Broker>) -> Self::Reply {
+        broker.task_handler.get()?(&self.0)
     }
 }

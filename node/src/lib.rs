@@ -22,5 +22,5 @@ mod http;
 mod job;
 mod node;
 
-pub use job::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted};
+pub use job::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted, Supervisor};
 pub use node::{Node, NodeError, NodeOptions, Signals, serve};

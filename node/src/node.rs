@@ -2,15 +2,17 @@
 
 use std::io;
 use std::net::TcpListener;
+use std::sync::Arc;
 
 use skidway_broker::{Server, ServerOptions, StartError};
 use skidway_config::{Address, NodeSettings};
+use skidway_processor::Threads;
 use skidway_storage::{FileSystem, OsFileSystem, StoreError};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::http;
-use crate::job::{Jobs, Supervisor};
+use crate::job::Supervisor;
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeOptions {
@@ -35,9 +37,17 @@ pub enum NodeError {
 /// Its methods block, so neither they nor the drop may be called from an async task.
 pub struct Node {
     /// Declared first because it must be dropped first: jobs use the server's threads.
-    supervisor: Supervisor,
+    jobs: RunningJobs,
     server: Server,
     http_address: Address,
+}
+
+struct RunningJobs(Supervisor, Handle);
+
+impl Drop for RunningJobs {
+    fn drop(&mut self) {
+        self.1.block_on(self.0.abandon());
+    }
 }
 
 impl Node {
@@ -47,9 +57,9 @@ impl Node {
         let http_address = settings.http_advertised_on(port);
         let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !options.no_jobs };
         let server = Server::start(settings, options)?;
-        let jobs = Jobs::new(server.broker().clone());
-        server.runtime().spawn(http::serve(listener, http_address.host.clone(), jobs.clone()));
-        Ok(Self { supervisor: Supervisor::start(jobs, server.runtime()), server, http_address })
+        let supervisor = Supervisor::start(server.broker().clone(), Arc::new(Threads));
+        server.runtime().spawn(http::serve(listener, http_address.host.clone(), supervisor.jobs.clone()));
+        Ok(Self { jobs: RunningJobs(supervisor, server.runtime().clone()), server, http_address })
     }
 
     /// Returns once clients can be served, which in a cluster takes a majority of the voters.
@@ -69,7 +79,8 @@ impl Node {
 
     /// Commits what its jobs have done, hands its work to others, and closes its logs with everything on disk.
     pub fn stop(self) -> Result<(), NodeError> {
-        self.supervisor.stop();
+        self.server.runtime().block_on(self.jobs.0.stop());
+        drop(self.jobs);
         self.server.stop().map_err(NodeError::Stop)
     }
 

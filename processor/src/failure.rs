@@ -1,9 +1,11 @@
 //! The two ways in which an attempt at a job can go wrong.
 
 use arrow::error::ArrowError;
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
 use skidway_plan::ExpressionError;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {
     /// A replay would meet it again: a bad record, a failing expression, lost input. The job fails at once.
     #[error("{0}")]
@@ -25,9 +27,14 @@ impl From<ArrowError> for Failure {
     }
 }
 
+/// [`contain`], for work that never waits.
+pub(crate) fn contain_now<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    contain(async { work() }).now_or_never().expect("nothing in it waits")
+}
+
 /// Runs `work`, turning a panic into a failure of this job alone.
-pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+pub(crate) async fn contain<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    std::panic::AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
         Err(Failure::Fatal(format!("the job panicked: {}", text.unwrap_or("no message"))))
     })

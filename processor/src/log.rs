@@ -1,16 +1,22 @@
-//! What a job needs from the log. One [`Log`] serves one placement of one job, so the job's
+//! What a job needs from the log. One [`Log`] serves one placement of one job on one node, so the job's
 //! transactional id, generation and mirror group are the implementation's business.
 //!
-//! Every call but [`Log::fetch`] blocks, and must give up with [`Failure::Transient`] in bounded time.
+//! Every call but [`Log::fetch`] must give up with [`Failure::Transient`] in bounded time. Dropping one gives it up.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use futures_util::future::{BoxFuture, try_join, try_join_all};
 use serde::{Deserialize, Serialize};
 use skidway_protocol::batch::{AbortedTransaction, ValidBatch};
-use skidway_protocol::{LeaderEpoch, Offset, PartitionId, TopicId};
+use skidway_protocol::{LeaderEpoch, Offset, PartitionId, ProducerEpoch, ProducerId, TopicId};
 
 use crate::Failure;
+
+pub type Pending<'a, T> = BoxFuture<'a, Result<T, Failure>>;
+
+/// Batches without a producer yet, in the order in which to append them.
+pub type Batches = BTreeMap<PartitionId, Vec<ValidBatch>>;
 
 pub trait Log: Send + Sync {
     fn topic(&self, name: &str) -> Option<Topic>;
@@ -18,42 +24,104 @@ pub trait Log: Send + Sync {
     /// Every topic but the internal ones.
     fn topic_names(&self) -> Vec<String>;
 
-    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure>;
+    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Pending<'_, Offset>;
 
     /// The greatest leader epoch up to `epoch` that the partition has, and the offset at which it ends.
-    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Result<(LeaderEpoch, Offset), Failure>;
+    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Pending<'_, (LeaderEpoch, Offset)>;
 
     /// A consumer group's committed offset.
-    fn group_offset(&self, group: &str, partition: PartitionId) -> Result<Option<Offset>, Failure>;
+    fn group_offset<'a>(&'a self, group: &'a str, partition: PartitionId) -> Pending<'a, Option<Offset>>;
 
-    /// Returns at once, and calls `done` when there is at least one batch below the last stable
-    /// offset, however long that takes. An offset outside the log is a transient failure.
-    fn fetch(&self, fetch: Fetch, done: FetchDone) -> PendingFetch;
+    /// Starts at once, and ends when there is at least one batch below the last stable offset, however long that
+    /// takes. An offset outside the log is a transient failure.
+    fn fetch(&self, fetch: Fetch) -> Pending<'static, Fetched>;
 
     /// Shuts out every earlier writer of this job, and returns once its last transaction has all its markers.
-    fn fence(&self) -> Result<Box<dyn Writer>, Failure>;
+    fn fence(&self) -> Pending<'_, Ticket>;
+
+    /// Opens the transaction, which may write only these partitions.
+    fn begin(&self, ticket: Ticket, partitions: Vec<PartitionId>) -> Pending<'_, ()>;
+
+    /// Returns once all are on disk. Several nodes may append to one partition.
+    fn append(&self, ticket: Ticket, partition: PartitionId, batches: Vec<ValidBatch>) -> Pending<'_, Appended>;
+
+    /// Returns once the input below `position` is on disk, and fails unless [`Position::survives`].
+    fn make_durable(&self, partition: PartitionId, position: Position) -> Pending<'_, ()>;
+
+    /// Returns after the markers. After an error of this or an earlier step, only a fence settles the transaction.
+    fn commit(&self, ticket: Ticket) -> Pending<'_, Ticket>;
 
     /// Shows committed positions to lag tools. Nothing depends on them.
-    fn mirror(&self, positions: &[(PartitionId, Position)]) -> Result<(), Failure>;
+    fn mirror(&self, positions: Vec<(PartitionId, Position)>) -> Pending<'_, ()>;
 
     /// The wall clock, for the timestamps of written records.
     fn now_ms(&self) -> i64;
+
+    /// Higher for each later placement of the job.
+    fn generation(&self) -> u64 {
+        0
+    }
+
+    /// What another node needs for [`crate::Peers::follow`]. A job without one stays on this node.
+    fn recipe(&self) -> Option<Bytes> {
+        None
+    }
 }
 
-pub trait Writer: Send {
-    /// Commits all of `transaction` or none of it. After an error nobody knows which, and the writer is not used again.
-    fn commit(&mut self, transaction: Transaction) -> Result<(), Failure>;
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Appended {
+    Whole,
+    /// A leader moved, for this cause, so any of the batches may be there. The transaction may be fenced and written
+    /// anew: a log that answers so promises that the fence fails if another writer of the job has come between.
+    Interrupted(String),
 }
 
+impl Appended {
+    pub(crate) fn and(self, other: Self) -> Self {
+        if self == Self::Whole { other } else { self }
+    }
+}
+
+/// The right to write one transaction, on any node. Its commit spends it, and so does a fence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub producer: ProducerId,
+    pub epoch: ProducerEpoch,
+}
+
+/// A transaction that one node writes alone.
 #[derive(Clone, Debug, Default)]
 pub struct Transaction {
-    /// Input that must be on disk, and [`Position::survives`], before the commit is decided.
+    /// Input that must be on disk before the commit is decided.
     pub consumed: Vec<(PartitionId, Position)>,
-    /// Batches without a producer yet, in the order in which to append them.
-    pub batches: BTreeMap<PartitionId, Vec<ValidBatch>>,
+    pub batches: Batches,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+impl Transaction {
+    /// Commits all of it or none. After an error nobody knows which.
+    pub async fn commit(self, log: &dyn Log, ticket: Ticket) -> Result<Ticket, Failure> {
+        let write = async {
+            log.begin(ticket, self.batches.keys().copied().collect()).await?;
+            append_all(log, ticket, self.batches).await
+        };
+        match try_join(write, make_all_durable(log, &self.consumed)).await? {
+            (Appended::Whole, ()) => log.commit(ticket).await,
+            (Appended::Interrupted(cause), ()) => Err(Failure::Transient(cause)),
+        }
+    }
+}
+
+pub(crate) async fn append_all(log: &dyn Log, ticket: Ticket, batches: Batches) -> Result<Appended, Failure> {
+    let appends: Vec<_> = batches.into_iter().map(|(id, batches)| log.append(ticket, id, batches)).collect();
+    Ok(try_join_all(appends).await?.into_iter().fold(Appended::Whole, Appended::and))
+}
+
+pub(crate) async fn make_all_durable(log: &dyn Log, consumed: &[(PartitionId, Position)]) -> Result<(), Failure> {
+    let flushes: Vec<_> = consumed.iter().map(|&(id, position)| log.make_durable(id, position)).collect();
+    try_join_all(flushes).await.map(drop)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topic {
     pub id: TopicId,
     pub partitions: i32,
@@ -106,8 +174,3 @@ pub struct Fetched {
     pub aborted: Vec<AbortedTransaction>,
     pub last_stable: Offset,
 }
-
-pub type FetchDone = Box<dyn FnOnce(Result<Fetched, Failure>) + Send>;
-
-/// Dropping it gives the fetch up.
-pub type PendingFetch = Box<dyn Send>;

@@ -39,7 +39,11 @@ fn refused(error: BatchError) -> Failure {
 pub(super) async fn handle(call: Call, mut request: ProduceRequest) -> Result<Answer, Hangup> {
     let image = call.broker.image();
     let ProduceRequest { transactional_id, acks, timeout_ms, topic_data, .. } = &mut request;
-    let transaction = transactional_id.as_ref().map(|id| Transaction { id, joins_on_write: call.version >= 12 });
+    let transaction = transactional_id.as_ref().map(|id| Transaction {
+        id,
+        joins_on_write: call.version >= 12,
+        numbered_by_leader: false,
+    });
     let mut appends = Vec::new();
     for data in topic_data {
         let topic = find(&call, &image, data);

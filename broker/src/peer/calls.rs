@@ -46,6 +46,7 @@ calls! {
     23 => crate::local::FindEpochEnd,
     24 => crate::local::MakeDurable,
     25 => crate::local::NodeMessage,
+    26 => crate::local::TaskMessage,
     30 => crate::transaction::Enlist,
     31 => crate::transaction::WriteMarkers,
     32 => crate::transaction::InitJobProducer,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skidway_config::{CompressionType, TopicSettings};
-use skidway_protocol::batch::{BatchError, Limits, ValidBatch};
+use skidway_protocol::batch::{BatchError, Limits, ValidBatch, sequence_after};
 use skidway_protocol::{Codec, ErrorCode, LeaderEpoch, Offset};
 use skidway_storage::rules::Rule;
 use skidway_storage::{Origin, VerificationToken};
@@ -46,6 +46,8 @@ pub(crate) struct Transaction<'a> {
     pub id: &'a str,
     /// Transactions v2: the first write adds the partition, which older producers do beforehand.
     pub joins_on_write: bool,
+    /// A job's: several nodes write as one producer and never retry, so the leader gives each batch its sequence.
+    pub numbered_by_leader: bool,
 }
 
 impl Partition {
@@ -63,7 +65,7 @@ impl Partition {
         epoch: Option<LeaderEpoch>,
         until: Stage,
     ) -> Result<Receipt, Refusal> {
-        self.append(batch, Origin::Coordinator, epoch, None, until)
+        self.append(batch, Origin::Coordinator, epoch, None, false, until)
     }
 
     fn append(
@@ -72,6 +74,7 @@ impl Partition {
         origin: Origin,
         epoch: Option<LeaderEpoch>,
         token: Option<VerificationToken>,
+        numbered_by_leader: bool,
         until: Stage,
     ) -> Result<Receipt, Refusal> {
         let wall_ms = self.shared.host.wall_ms();
@@ -95,8 +98,13 @@ impl Partition {
             {
                 return Err(Refusal::new(ErrorCode::InvalidTxnState, "the batch belongs to no open transaction"));
             }
+            let renumbered = numbered_by_leader.then(|| {
+                let known =
+                    replica.log.producer(header.producer_id).filter(|known| known.epoch == header.producer_epoch);
+                numbered(batch, known.map_or(0, |known| sequence_after(known.last_sequence, 1)))
+            });
             let appended = replica
-                .append(batch, origin, now_ms, wall_ms)
+                .append(renumbered.as_ref().unwrap_or(batch), origin, now_ms, wall_ms)
                 .map_err(|error| Refusal::new(error.code(), error.to_string()))?;
             let (end, log_start) = (appended.last_offset + 1, replica.log.start_offset());
             let wait = inner.wait(end, until, now_ms)?;
@@ -184,7 +192,7 @@ impl Broker {
         }
         let batch = in_topic_codec(batch, settings).map_err(|error| Refusal::new(error.code(), error.to_string()))?;
         if !batch.header.is_transactional() {
-            return match partition.append(&batch, Origin::Client, None, None, until) {
+            return match partition.append(&batch, Origin::Client, None, None, false, until) {
                 Err(refusal) => Err(Box::pin(self.unless_deposed(partition, refusal)).await),
                 appended => appended,
             };
@@ -200,11 +208,12 @@ impl Broker {
             let token = partition.token_for(&batch, transaction)?;
             if token.is_some() && Rule::VerifyTransactions.holds() {
                 let (id, epoch) = (batch.header.producer_id, batch.header.producer_epoch);
-                let Transaction { id: name, joins_on_write } = transaction;
+                let Transaction { id: name, joins_on_write, .. } = transaction;
                 Box::pin(verify_partition(self, name, id, epoch, &partition.topic, partition.id, joins_on_write))
                     .await?;
             }
-            match partition.append(&batch, Origin::Client, None, token, Stage::Durable) {
+            match partition.append(&batch, Origin::Client, None, token, transaction.numbered_by_leader, Stage::Durable)
+            {
                 Err(refusal) if refusal.code() == ErrorCode::InvalidTxnState && attempt < VERIFICATION_ATTEMPTS => {}
                 Err(refusal) => return Err(Box::pin(self.unless_deposed(partition, refusal)).await),
                 appended => return appended,
@@ -226,6 +235,14 @@ impl Broker {
             false => ErrorCode::NotLeaderOrFollower.into(),
         }
     }
+}
+
+fn numbered(batch: &ValidBatch, sequence: i32) -> ValidBatch {
+    let mut batch = batch.clone();
+    if batch.header.base_sequence != sequence {
+        batch.set_producer(batch.header.producer_id, batch.header.producer_epoch, sequence, true);
+    }
+    batch
 }
 
 fn in_topic_codec(batch: ValidBatch, settings: &TopicSettings) -> Result<ValidBatch, BatchError> {

@@ -2,7 +2,7 @@
 
 use skidway_node::{JobState, JobView, Pending};
 
-use crate::output::{commas, count, fields, or_dash, printable, table};
+use crate::output::{commas, count, fields, or_dash, printable, sections, table};
 
 pub(super) fn list(jobs: &[JobView]) -> String {
     let row = |job: &JobView| {
@@ -30,7 +30,12 @@ pub(super) fn describe(job: &JobView) -> String {
         ("Restarts", job.restarts.to_string()),
         ("Changelog", job.changelog.clone()),
     ];
-    fields(head.into_iter().chain(error(job).map(|error| ("Error", error))).chain(rest))
+    let fields = fields(head.into_iter().chain(error(job).map(|error| ("Error", error))).chain(rest));
+    let tasks = job
+        .tasks
+        .iter()
+        .map(|task| [task.operator.clone(), task.index.to_string(), task.node.to_string(), commas(&task.partitions)]);
+    if job.tasks.is_empty() { fields } else { sections([fields, table(["TASK", "INDEX", "NODE", "READS"], tasks)]) }
 }
 
 pub(super) fn summary(job: &JobView) -> String {

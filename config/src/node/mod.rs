@@ -187,6 +187,9 @@ settings! {
         "job.epoch.max.bytes" => job_epoch_max_bytes: i32 = 16 * MIB, min 1;
         /// How many more groups a window task may fire for one commit than it opened. The rest follow in the next.
         "job.epoch.max.firings" => job_epoch_max_firings: i32 = 100_000, min 1;
+        /// How long a node that has joined or come back must stay live before running jobs spread onto it. With -1
+        /// they do so only when they next restart.
+        "job.rebalance.delay.ms" => job_rebalance_delay_ms: i64 = 10_000, min -1;
     }
     with {
         /// What a topic gets where it sets nothing itself: `message.max.bytes`, `log.retention.ms` and the like.

@@ -1,28 +1,25 @@
 //! The processor's log traits over the broker, for one placement of one job.
 //!
-//! Whatever only reads is retried while leaders move, so a leader change alone does not restart the job.
-//! An append is tried once.
+//! Whatever only reads is retried while leaders move. An append is tried once, and if a move interrupts it the
+//! job writes the epoch anew. So a leader change alone does not restart the job.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
-use futures_util::future::{try_join, try_join_all};
+use bytes::Bytes;
 use skidway_broker::metadata::{Image, is_internal};
-use skidway_broker::{Broker, OffsetQuery, Producer, Refusal};
-use skidway_processor::{
-    Failure, Fetch, FetchDone, Fetched, Log, OffsetAt, PendingFetch, Position, Topic, Transaction, Writer,
-};
+use skidway_broker::{Broker, Lane, OffsetQuery, Producer, Refusal};
+use skidway_processor::{Appended, Failure, Fetch, Fetched, Log, OffsetAt, Pending, Position, Ticket, Topic};
 use skidway_protocol::batch::{ValidBatch, sequence_after};
-use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, Offset, PartitionId, TopicId};
-use tokio::runtime::Handle;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, Offset, PartitionId};
+use tokio::sync::oneshot;
 
+use super::peers::Recipe;
 use super::record::JobRecord;
 
 /// How long a partition may be out of reach before the job restarts, and so shows the cause.
-const LEADER_PATIENCE: Duration = Duration::from_secs(10);
-const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const LEADER_PATIENCE_MS: u64 = 10_000;
+const RETRY_PAUSE_MS: u64 = 20;
 const LONG_POLL_MS: u64 = 60_000;
 /// Frees a sink's readers if the job's node dies in a commit and no other takes over.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,13 +29,10 @@ const MAX_APPEND_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub(super) struct BrokerLog {
     broker: Arc<Broker>,
-    runtime: Handle,
     job_name: Arc<str>,
     transactional_id: Arc<str>,
     generation: u64,
-    changelog: Option<TopicId>,
-    /// When its sender is dropped, every call fails at once.
-    cancelled: watch::Receiver<()>,
+    record: Option<Arc<JobRecord>>,
 }
 
 /// Aborts the job's open transaction, or completes its prepared one, and shuts out its earlier writers.
@@ -51,42 +45,14 @@ pub(super) async fn fence(
 }
 
 impl BrokerLog {
-    /// Must be called on the broker's runtime.
-    pub fn new(
-        broker: &Arc<Broker>,
-        job_name: &Arc<str>,
-        record: &JobRecord,
-        generation: u64,
-        cancelled: watch::Receiver<()>,
-    ) -> Self {
-        Self {
-            broker: broker.clone(),
-            runtime: Handle::current(),
-            job_name: job_name.clone(),
-            transactional_id: record.transactional_id().into(),
-            generation,
-            changelog: record.changelog.map(|changelog| changelog.topic),
-            cancelled,
-        }
+    pub fn new(broker: &Arc<Broker>, job_name: &str, record: &JobRecord, generation: u64) -> Self {
+        let (transactional_id, record) = (record.transactional_id().into(), Some(Arc::new(record.clone())));
+        Self { broker: broker.clone(), job_name: job_name.into(), transactional_id, generation, record }
     }
 
     /// For a query, which must neither fence nor mirror.
-    pub fn for_reading(broker: &Arc<Broker>, cancelled: watch::Receiver<()>) -> Self {
-        let (broker, runtime, job_name, transactional_id) = (broker.clone(), Handle::current(), "".into(), "".into());
-        Self { broker, runtime, job_name, transactional_id, generation: 0, changelog: None, cancelled }
-    }
-
-    fn block_on<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        self.runtime.block_on(self.unless_cancelled(work))
-    }
-
-    async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let mut cancelled = self.cancelled.clone();
-        tokio::select! {
-            biased;
-            _ = cancelled.changed() => Err(Failure::Transient("the job is leaving this node".into())),
-            done = work => done,
-        }
+    pub fn for_reading(broker: &Arc<Broker>) -> Self {
+        Self { broker: broker.clone(), job_name: "".into(), transactional_id: "".into(), generation: 0, record: None }
     }
 
     /// Gives a call up if its partition gets another leader, for the old one may never answer.
@@ -108,24 +74,30 @@ impl BrokerLog {
     where
         F: Future<Output = Result<T, Refusal>>,
     {
-        let mut first_failure = None;
+        let (host, mut first_failure_ms) = (self.broker.host(), None);
         loop {
             match self.at_leader(id, call()).await {
                 Ok(done) => return Ok(done),
                 Err(refusal) => {
-                    let may_pass = refusal.code().is_retriable() && self.broker.image().partition(id).is_some();
-                    if !may_pass || first_failure.get_or_insert_with(Instant::now).elapsed() > LEADER_PATIENCE {
+                    let now_ms = host.monotonic_ms();
+                    if !self.may_pass(id, &refusal)
+                        || now_ms - *first_failure_ms.get_or_insert(now_ms) > LEADER_PATIENCE_MS
+                    {
                         return Err(self.failure(action, id, &refusal));
                     }
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                    host.sleep(RETRY_PAUSE_MS).await;
                 }
             }
         }
     }
 
+    fn may_pass(&self, id: PartitionId, refusal: &Refusal) -> bool {
+        refusal.code().is_retriable() && self.broker.image().partition(id).is_some()
+    }
+
     fn failure(&self, action: &str, id: PartitionId, refusal: &Refusal) -> Failure {
         let Some(topic) = self.broker.image().topics.get(&id.topic).map(|topic| topic.name.clone()) else {
-            if self.changelog == Some(id.topic) {
+            if self.record.as_ref().and_then(|record| record.changelog).is_some_and(|own| own.topic == id.topic) {
                 return Failure::Fatal("the job's changelog topic was deleted, and its state with it".into());
             }
             // The restart finds out which, and what that means.
@@ -159,39 +131,21 @@ impl BrokerLog {
         }
     }
 
-    async fn make_durable(&self, id: PartitionId, position: Position) -> Result<(), Failure> {
-        let epoch = Some(position.leader_epoch).filter(|epoch| *epoch != LeaderEpoch::NONE);
-        self.retrying("flush", id, || self.broker.make_durable(id, position.offset, epoch)).await
-    }
-
-    /// Every transaction has a new producer epoch, so its sequences start at 0.
-    async fn append(&self, id: PartitionId, producer: Producer, batches: Vec<ValidBatch>) -> Result<(), Failure> {
+    /// The sequences are right if no other node writes the partition, which spares its leader a checksum.
+    async fn write(&self, ticket: Ticket, id: PartitionId, batches: Vec<ValidBatch>) -> Result<(), Refusal> {
         let (mut batches, mut sequence) = (batches.into_iter().peekable(), 0);
         while batches.peek().is_some() {
             let (mut call, mut bytes) = (Vec::new(), 0);
             while let Some(mut batch) = batches.next_if(|batch| bytes == 0 || bytes + batch.size() <= MAX_APPEND_BYTES)
             {
-                batch.set_producer(producer.id, producer.epoch, sequence, true);
+                batch.set_producer(ticket.producer, ticket.epoch, sequence, true);
                 sequence = sequence_after(sequence, batch.header.record_count);
                 bytes += batch.size();
                 call.push(batch);
             }
-            let appended = self.at_leader(id, self.broker.append(id, Some(&self.transactional_id), call)).await;
-            appended.map_err(|refusal| self.failure("write to", id, &refusal))?;
+            self.at_leader(id, self.broker.append(id, Some(&self.transactional_id), call)).await?;
         }
         Ok(())
-    }
-
-    async fn commit(&self, producer: Producer, transaction: Transaction) -> Result<Producer, Failure> {
-        let (broker, id) = (&self.broker, &*self.transactional_id);
-        let flushes = transaction.consumed.iter().map(|&(partition, position)| self.make_durable(partition, position));
-        let writes = async {
-            let partitions: Vec<_> = transaction.batches.keys().copied().collect();
-            broker.add_to_transaction(id, producer, &partitions).await.map_err(transient("begin a transaction"))?;
-            try_join_all(transaction.batches.into_iter().map(|(id, batches)| self.append(id, producer, batches))).await
-        };
-        try_join(writes, try_join_all(flushes)).await?;
-        broker.end_transaction(id, producer, true).await.map_err(transient("commit"))
     }
 }
 
@@ -209,8 +163,8 @@ impl Log for BrokerLog {
         image.topics.values().map(|topic| topic.name.to_string()).filter(|name| !is_internal(name)).collect()
     }
 
-    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure> {
-        self.block_on(async {
+    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Pending<'_, Offset> {
+        Box::pin(async move {
             let query = if at == OffsetAt::Start { OffsetQuery::Earliest } else { OffsetQuery::Latest };
             let edge = self.find_offset(partition, query).await?;
             // The end is found first, so that no record can arrive unseen between the search and it.
@@ -224,63 +178,101 @@ impl Log for BrokerLog {
         })
     }
 
-    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Result<(LeaderEpoch, Offset), Failure> {
-        let ask =
-            || async { self.broker.end_of_epoch(partition, epoch).await?.ok_or(ErrorCode::UnknownLeaderEpoch.into()) };
-        self.block_on(self.retrying("check", partition, ask))
+    fn end_of_epoch(&self, id: PartitionId, epoch: LeaderEpoch) -> Pending<'_, (LeaderEpoch, Offset)> {
+        let ask = move || async move {
+            self.broker.end_of_epoch(id, epoch).await?.ok_or(ErrorCode::UnknownLeaderEpoch.into())
+        };
+        Box::pin(self.retrying("check", id, ask))
     }
 
-    fn group_offset(&self, group: &str, partition: PartitionId) -> Result<Option<Offset>, Failure> {
-        self.block_on(async {
+    fn group_offset<'a>(&'a self, group: &'a str, partition: PartitionId) -> Pending<'a, Option<Offset>> {
+        Box::pin(async move {
             let offsets = self.broker.committed_offsets(group, &[partition]).await;
             Ok(offsets.map_err(transient("read a group's offsets"))?.pop().flatten())
         })
     }
 
-    fn fetch(&self, fetch: Fetch, done: FetchDone) -> PendingFetch {
-        let log = self.clone();
-        Box::new(AbortOnDrop(self.runtime.spawn(async move { done(log.unless_cancelled(log.read(fetch)).await) })))
+    /// The broker's threads read, while the task decodes what it already has.
+    fn fetch(&self, fetch: Fetch) -> Pending<'static, Fetched> {
+        let (log, (mut sender, fetched)) = (self.clone(), oneshot::channel());
+        self.broker.host().spawn(Lane::Io, async move {
+            tokio::select! {
+                biased;
+                () = sender.closed() => {}
+                read = log.read(fetch) => drop(sender.send(read)),
+            }
+        });
+        Box::pin(async { fetched.await.unwrap_or_else(|_| Err(Failure::Transient("the node is stopping".into()))) })
     }
 
-    fn fence(&self) -> Result<Box<dyn Writer>, Failure> {
-        self.block_on(async {
+    /// It also catches up with the metadata. A leader deposed before the fence would not know the last commit.
+    fn fence(&self) -> Pending<'_, Ticket> {
+        Box::pin(async {
             let producer = fence(&self.broker, &self.transactional_id, self.generation).await;
-            Ok(Box::new(BrokerWriter { log: self.clone(), producer: producer.map_err(transient("fence the job"))? })
-                as _)
+            let producer = producer.map_err(transient("fence the job"))?;
+            let current = self.broker.current_image(LEADER_PATIENCE_MS).await;
+            current.map_err(|refusal| Failure::Transient(format!("cannot fence the job: {refusal}")))?;
+            Ok(ticket_of(producer))
         })
     }
 
-    fn mirror(&self, positions: &[(PartitionId, Position)]) -> Result<(), Failure> {
+    fn begin(&self, ticket: Ticket, partitions: Vec<PartitionId>) -> Pending<'_, ()> {
+        Box::pin(async move {
+            let added = self.broker.add_to_transaction(&self.transactional_id, producer_of(ticket), &partitions).await;
+            added.map_err(transient("begin a transaction"))
+        })
+    }
+
+    fn append(&self, ticket: Ticket, id: PartitionId, batches: Vec<ValidBatch>) -> Pending<'_, Appended> {
+        Box::pin(async move {
+            let Err(refusal) = self.write(ticket, id, batches).await else { return Ok(Appended::Whole) };
+            match self.failure("write to", id, &refusal) {
+                Failure::Transient(cause) if self.may_pass(id, &refusal) => Ok(Appended::Interrupted(cause)),
+                failure => Err(failure),
+            }
+        })
+    }
+
+    fn make_durable(&self, id: PartitionId, position: Position) -> Pending<'_, ()> {
+        let epoch = Some(position.leader_epoch).filter(|epoch| *epoch != LeaderEpoch::NONE);
+        Box::pin(self.retrying("flush", id, move || self.broker.make_durable(id, position.offset, epoch)))
+    }
+
+    fn commit(&self, ticket: Ticket) -> Pending<'_, Ticket> {
+        Box::pin(async move {
+            let ended = self.broker.end_transaction(&self.transactional_id, producer_of(ticket), true).await;
+            ended.map(ticket_of).map_err(transient("commit"))
+        })
+    }
+
+    fn mirror(&self, positions: Vec<(PartitionId, Position)>) -> Pending<'_, ()> {
         let offsets: Vec<_> =
             positions.iter().map(|&(id, position)| (id, position.offset, position.leader_epoch)).collect();
-        self.block_on(async {
+        Box::pin(async move {
             self.broker.mirror_job_offsets(&self.job_name, &offsets).await.map_err(transient("mirror offsets"))
         })
     }
 
     fn now_ms(&self) -> i64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+        self.broker.host().wall_ms()
+    }
+
+    fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    fn recipe(&self) -> Option<Bytes> {
+        let (name, record) = (self.job_name.clone(), self.record.clone()?);
+        Some(Recipe { name, record, generation: self.generation, index: self.broker.image().index }.encode())
     }
 }
 
-struct BrokerWriter {
-    log: BrokerLog,
-    producer: Producer,
+fn ticket_of(producer: Producer) -> Ticket {
+    Ticket { producer: producer.id, epoch: producer.epoch }
 }
 
-impl Writer for BrokerWriter {
-    fn commit(&mut self, transaction: Transaction) -> Result<(), Failure> {
-        self.producer = self.log.block_on(self.log.commit(self.producer, transaction))?;
-        Ok(())
-    }
-}
-
-struct AbortOnDrop(JoinHandle<()>);
-
-impl Drop for AbortOnDrop {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+fn producer_of(ticket: Ticket) -> Producer {
+    Producer { id: ticket.producer, epoch: ticket.epoch }
 }
 
 fn transient(action: &str) -> impl FnOnce(ErrorCode) -> Failure {

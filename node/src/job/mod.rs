@@ -3,6 +3,7 @@
 mod chores;
 mod log;
 mod orders;
+mod peers;
 mod placement;
 mod query;
 mod record;
@@ -16,12 +17,14 @@ use std::sync::Arc;
 use skidway_broker::metadata::Job;
 use skidway_broker::{Broker, Refusal};
 use skidway_plan::JobPlan;
+use skidway_processor::{Host, Site};
 use skidway_protocol::ErrorCode;
 use tokio::sync::Semaphore;
 
+use self::peers::BrokerPeers;
 use self::record::JobRecord;
 use self::status::Controls;
-pub(crate) use self::supervisor::Supervisor;
+pub use self::supervisor::Supervisor;
 pub use self::view::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
@@ -29,6 +32,7 @@ const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
 pub(crate) struct Jobs {
     pub broker: Arc<Broker>,
     controls: Controls,
+    site: Arc<Site>,
     queries: Arc<Semaphore>,
 }
 
@@ -52,9 +56,15 @@ impl From<Refusal> for JobError {
 }
 
 impl Jobs {
-    pub fn new(broker: Arc<Broker>) -> Arc<Self> {
-        let controls = Controls::answering_for(&broker);
-        Arc::new(Self { broker, controls, queries: Arc::new(Semaphore::new(query::MAX_QUERIES)) })
+    pub fn new(broker: Arc<Broker>, host: Arc<dyn Host>) -> Arc<Self> {
+        Arc::new_cyclic(|jobs| {
+            let peers = Arc::new(BrokerPeers { broker: broker.clone(), jobs: jobs.clone() });
+            let site = Site::new(broker.node_id(), host, Some(peers));
+            let theirs = Arc::downgrade(&site);
+            broker.set_task_handler(Box::new(move |request| Some(theirs.upgrade()?.answer(request))));
+            let controls = Controls::answering_for(&broker);
+            Self { broker, controls, site, queries: Arc::new(Semaphore::new(query::MAX_QUERIES)) }
+        })
     }
 
     /// Until a node is ready, its metadata may lack jobs that exist.
@@ -95,10 +105,10 @@ impl Jobs {
             }
         }
     }
-}
 
-async fn compile(sql: String) -> Result<JobPlan, JobError> {
-    let compiled = tokio::task::spawn_blocking(move || skidway_sql::compile(&sql)).await;
-    let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the job: {error}")))?;
-    compiled.map_err(|error| JobError::Invalid(error.to_string()))
+    async fn compile(&self, sql: String) -> Result<JobPlan, JobError> {
+        let compiled = self.site.host.run("job-compile", async move { skidway_sql::compile(&sql) }).await;
+        let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the job: {error}")))?;
+        compiled.map_err(|error| JobError::Invalid(error.to_string()))
+    }
 }

@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use skidway_broker::metadata::{Image, Job};
-use skidway_broker::{Broker, Refusal};
+use skidway_broker::{Broker, Latest, Refusal};
 use skidway_config::NodeSettings;
 use skidway_plan::JobPlan;
 use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Topic, Verdict};
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::Notify;
 
 use super::log::{BrokerLog, fence};
 use super::record::{ChangelogRecord, JobRecord, Stage};
 use super::{JobError, Jobs};
 
 const MAX_CAUSE_BYTES: usize = 4096;
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
+const RETRY_PAUSE_MS: u64 = 200;
 /// Each partition that an epoch writes costs it several flushes.
 const MAX_CHANGELOG_PARTITIONS: u16 = 8;
 pub(super) const MAX_CHANGELOG_BATCH_BYTES: usize = 32 << 20;
@@ -45,20 +45,42 @@ pub(super) fn limits(settings: &NodeSettings) -> Limits {
     }
 }
 
+impl Jobs {
+    pub(super) fn runtime_job(
+        &self,
+        name: &str,
+        record: &JobRecord,
+        changelog: ChangelogRecord,
+        plan: JobPlan,
+    ) -> skidway_processor::Job {
+        let limits = limits(&self.broker.settings());
+        let topic =
+            Topic { id: changelog.topic, partitions: changelog.partitions, max_batch_bytes: MAX_CHANGELOG_BATCH_BYTES };
+        skidway_processor::Job {
+            name: name.into(),
+            plan,
+            parallelism: record.parallelism,
+            changelog: Changelog { topic, key_groups: record.key_groups },
+            skip_lost: record.stage == Stage::Active { skip_lost: true },
+            limits,
+        }
+    }
+}
+
 pub(super) struct Placement {
     jobs: Arc<Jobs>,
     name: Arc<str>,
     generation: u64,
-    shutdown: watch::Receiver<Shutdown>,
+    shutdown: Arc<Latest<Shutdown>>,
 }
 
 impl Placement {
-    pub fn new(jobs: Arc<Jobs>, job: &Job, shutdown: watch::Receiver<Shutdown>) -> Self {
+    pub fn new(jobs: Arc<Jobs>, job: &Job, shutdown: Arc<Latest<Shutdown>>) -> Self {
         Self { jobs, name: job.name.clone(), generation: job.generation, shutdown }
     }
 
     pub async fn keep(self) {
-        while *self.shutdown.borrow() == Shutdown::No {
+        while self.shutdown.get() == Shutdown::No {
             let image = self.jobs.broker.image();
             let Some(job) = self.own_job(&image) else { break };
             let outcome = match JobRecord::of(job) {
@@ -74,7 +96,7 @@ impl Placement {
                     Ok(()) => drop(self.jobs.broker.wait_for_image(|newer| newer.index > image.index).await),
                     Err(error) => {
                         tracing::warn!(job = &*self.name, "trying again: {error}");
-                        tokio::time::sleep(RETRY_PAUSE).await;
+                        self.jobs.broker.host().sleep(RETRY_PAUSE_MS).await;
                     }
                 }
             };
@@ -137,7 +159,13 @@ impl Placement {
     /// They are done again if an order has added to them meanwhile.
     async fn do_chores(&self, record: &JobRecord, changelog: ChangelogRecord) -> Result<(), JobError> {
         self.jobs.controls.set(self.generation, None);
-        self.jobs.do_chores(self.runtime_job(record, changelog, JobPlan::default()), self.generation, record).await?;
+        self.jobs
+            .do_chores(
+                self.jobs.runtime_job(&self.name, record, changelog, JobPlan::default()),
+                self.generation,
+                record,
+            )
+            .await?;
         self.update(|newer| {
             if newer.chores == record.chores {
                 newer.chores = Default::default();
@@ -148,7 +176,9 @@ impl Placement {
 
     async fn blame(&self, record: &JobRecord, cause: &str) -> Verdict {
         match (record.changelog, self.jobs.plan(record).await) {
-            (Some(changelog), Ok(plan)) => self.jobs.blame(self.runtime_job(record, changelog, plan), cause).await,
+            (Some(changelog), Ok(plan)) => {
+                self.jobs.blame(self.jobs.runtime_job(&self.name, record, changelog, plan), cause).await
+            }
             _ => Verdict::of(cause),
         }
     }
@@ -166,27 +196,21 @@ impl Placement {
         if plan.is_none() {
             control.stop();
         }
-        let (cancel, cancelled) = watch::channel(());
-        let log = Arc::new(BrokerLog::new(&self.jobs.broker, &self.name, record, self.generation, cancelled));
-        let (job, theirs) = (self.runtime_job(record, changelog, plan.unwrap_or_default()), control.clone());
-        let (sender, mut ended) = oneshot::channel();
-        let run = move || {
-            let outcome = job.run(&(log as Arc<dyn Log>), &theirs);
-            sender.send(outcome).is_ok()
-        };
-        let thread = std::thread::Builder::new().name("job".into()).spawn(run);
-        thread.map_err(|error| JobError::Unavailable(format!("cannot start a thread for the job: {error}")))?;
+        let log: Arc<dyn Log> = Arc::new(BrokerLog::new(&self.jobs.broker, &self.name, record, self.generation));
+        let job = self.jobs.runtime_job(&self.name, record, changelog, plan.unwrap_or_default());
+        let (site, theirs) = (self.jobs.site.clone(), control.clone());
+        let mut ended = self.jobs.site.host.run("job", async move { job.run(&site, &log, &theirs).await });
         self.jobs.controls.set(self.generation, Some(control.clone()));
 
         let outcome = tokio::select! {
+            biased;
             outcome = &mut ended => outcome,
             _ = self.until(Shutdown::Now, self.steer(record.revision, &control, &phase_changed)) => {
                 control.abandon();
-                drop(cancel);
                 ended.await
             }
         };
-        let outcome = outcome.unwrap_or_else(|_| Outcome::Failed("the job's thread panicked".into()));
+        let outcome = outcome.unwrap_or_else(|failure| Outcome::Failed(failure.to_string()));
         match &outcome {
             Outcome::Failed(cause) => tracing::warn!(job = &*self.name, cause, "the job has failed"),
             _ => tracing::info!(job = &*self.name, ?outcome, "the job's run on this node is over"),
@@ -196,9 +220,9 @@ impl Placement {
 
     /// Passes orders on to a run. Returns once the run is no longer this node's to finish.
     async fn steer(&self, revision: u64, control: &Control, phase_changed: &Notify) {
-        let (broker, mut shutdown) = (&self.jobs.broker, self.shutdown.clone());
+        let broker = &self.jobs.broker;
         loop {
-            let image = broker.image();
+            let (image, shutdown) = (broker.image(), self.shutdown.get());
             let Some(job) = self.own_job(&image).filter(|job| is_responsible(broker, &image, job)) else { return };
             let Ok(record) = JobRecord::of(job) else { return };
             match record.stage {
@@ -210,34 +234,20 @@ impl Placement {
                         }
                     });
                     if spent.await.is_err() {
-                        tokio::time::sleep(RETRY_PAUSE).await;
+                        self.jobs.broker.host().sleep(RETRY_PAUSE_MS).await;
                         continue;
                     }
                 }
-                Stage::Active { .. }
-                    if *shutdown.borrow_and_update() == Shutdown::No && record.revision == revision => {}
+                Stage::Active { .. } if shutdown == Shutdown::No && record.revision == revision => {}
                 Stage::Active { .. } | Stage::Stopping => control.stop(),
                 _ => return,
             }
             tokio::select! {
+            biased;
                 _ = broker.wait_for_image(|newer| newer.index > image.index) => {}
-                _ = shutdown.changed() => {}
+                _ = self.shutdown.wait_for(|now| *now != shutdown) => {}
                 () = phase_changed.notified() => {}
             }
-        }
-    }
-
-    fn runtime_job(&self, record: &JobRecord, changelog: ChangelogRecord, plan: JobPlan) -> skidway_processor::Job {
-        let limits = limits(&self.jobs.broker.settings());
-        let topic =
-            Topic { id: changelog.topic, partitions: changelog.partitions, max_batch_bytes: MAX_CHANGELOG_BATCH_BYTES };
-        skidway_processor::Job {
-            name: self.name.to_string(),
-            plan,
-            parallelism: record.parallelism,
-            changelog: Changelog { topic, key_groups: record.key_groups },
-            skip_lost: record.stage == Stage::Active { skip_lost: true },
-            limits,
         }
     }
 
@@ -292,10 +302,10 @@ impl Placement {
 
     /// Gives `work` up, with `None`, when the node's shutdown gets this far.
     async fn until<T>(&self, reached: Shutdown, work: impl Future<Output = T>) -> Option<T> {
-        let mut shutdown = self.shutdown.clone();
         tokio::select! {
+            biased;
             done = work => Some(done),
-            _ = shutdown.wait_for(|now| *now >= reached) => None,
+            _ = self.shutdown.wait_for(|now| *now >= reached) => None,
         }
     }
 }

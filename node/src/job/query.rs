@@ -3,19 +3,22 @@
 //! It only reads the cluster, so whatever ends it, nothing is left to clean up. With no saved state it
 //! cannot restart either, and fails where a job would.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use skidway_plan::DEFAULT_KEY_GROUPS;
 use skidway_processor::{
-    Changelog, Control, Failure, Fetch, FetchDone, Job, Log, OffsetAt, Outcome, PendingFetch, Phase, Position, Topic,
-    Transaction, Writer,
+    Appended, Changelog, Control, Failure, Fetch, Fetched, Job, Log, OffsetAt, Outcome, Pending, Phase, Position, Site,
+    Ticket, Topic,
 };
+use skidway_protocol::batch::ValidBatch;
 use skidway_protocol::{LeaderEpoch, Offset, PartitionId, TopicId};
 use skidway_sql::{Cells, Query};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use uuid::Uuid;
 
 use super::log::BrokerLog;
@@ -36,7 +39,6 @@ const NOWHERE: &str = "(nowhere)";
 pub(crate) struct Answer {
     lines: mpsc::Receiver<Vec<u8>>,
     control: Arc<Control>,
-    _cancel: watch::Sender<()>,
 }
 
 impl Answer {
@@ -77,18 +79,16 @@ impl Jobs {
         let columns =
             columns.columns.iter().map(|column| json!({ "name": column.name, "type": column.sql_type.to_string() }));
         let heading = json!({ "columns": Vec::from_iter(columns), "updating": updating, "notices": plan.notices });
-        let ((sender, lines), (cancel, cancelled)) = (mpsc::channel(QUEUED_BATCHES), watch::channel(()));
+        let (sender, lines) = mpsc::channel(QUEUED_BATCHES);
         let control = Arc::new(Control::new(|| ()));
         let log = QueryLog {
-            cluster: BrokerLog::for_reading(&self.broker, cancelled),
+            cluster: BrokerLog::for_reading(&self.broker),
             result_name: plan.sinks().flat_map(|sink| sink.topics.clone()).collect(),
-            writer: RowWriter {
-                result: imaginary_topic(),
-                heading: Some(heading),
-                lines: sender,
-                rows_left: limit.unwrap_or(u64::MAX),
-                control: control.clone(),
-            },
+            result: imaginary_topic(),
+            unsent: Mutex::new(Unsent { heading: Some(heading), batches: Vec::new() }),
+            lines: sender,
+            rows_left: Mutex::new(limit.unwrap_or(u64::MAX)),
+            control: control.clone(),
             nowhere: imaginary_topic(),
             has_started: AtomicBool::new(false),
         };
@@ -96,22 +96,22 @@ impl Jobs {
         let changelog = Changelog { topic: log.nowhere.clone(), key_groups };
         let limits = limits(&self.broker.settings());
         let job = Job { name: "(query)".into(), plan, parallelism, changelog, skip_lost: false, limits };
-        let thread = std::thread::Builder::new().name("query".into()).spawn(move || run(&job, log, permit));
-        thread.map_err(|error| JobError::Unavailable(format!("cannot start a thread for the query: {error}")))?;
-        Ok(Answer { lines, control, _cancel: cancel })
+        let started = self.site.host.spawn("query".into(), Box::pin(run(job, self.site.clone(), log, permit)));
+        started.map_err(|failure| JobError::Unavailable(failure.to_string()))?;
+        Ok(Answer { lines, control })
     }
 }
 
-fn run(job: &Job, log: QueryLog, _permit: OwnedSemaphorePermit) {
-    let (control, lines) = (log.writer.control.clone(), log.writer.lines.clone());
+async fn run(job: Job, site: Arc<Site>, log: QueryLog, _permit: OwnedSemaphorePermit) {
+    let (control, lines) = (log.control.clone(), log.lines.clone());
     tracing::info!("a query has started");
-    let last = match job.run(&(Arc::new(log) as Arc<dyn Log>), &control) {
+    let last = match job.run(&site, &(Arc::new(log) as Arc<dyn Log>), &control).await {
         Outcome::Finished | Outcome::Stopped => json!({ "finished": true }),
         Outcome::Failed(cause) => json!({ "error": cause }),
         Outcome::Abandoned => json!({ "error": "the query was stopped" }),
     };
     // The caller may have gone.
-    let _ = lines.blocking_send(format!("{last}\n").into());
+    let _ = lines.send(format!("{last}\n").into()).await;
     tracing::info!("a query has ended");
 }
 
@@ -123,17 +123,30 @@ fn imaginary_topic() -> Topic {
 struct QueryLog {
     cluster: BrokerLog,
     result_name: String,
-    writer: RowWriter,
+    result: Topic,
+    unsent: Mutex<Unsent>,
+    lines: mpsc::Sender<Vec<u8>>,
+    /// Of the query's `LIMIT`. Using it up is the only reason for a stop.
+    rows_left: Mutex<u64>,
+    control: Arc<Control>,
     /// Takes the changelog and the dead letters, and stays empty.
     nowhere: Topic,
     has_started: AtomicBool,
+}
+
+/// What goes to the caller with the next commit.
+#[derive(Default)]
+struct Unsent {
+    /// The first commit fixes where the query starts to read.
+    heading: Option<serde_json::Value>,
+    batches: Vec<ValidBatch>,
 }
 
 impl Log for QueryLog {
     fn topic(&self, name: &str) -> Option<Topic> {
         match name {
             NOWHERE => Some(self.nowhere.clone()),
-            _ if name == self.result_name => Some(self.writer.result.clone()),
+            _ if name == self.result_name => Some(self.result.clone()),
             _ => self.cluster.topic(name),
         }
     }
@@ -142,35 +155,70 @@ impl Log for QueryLog {
         self.cluster.topic_names()
     }
 
-    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure> {
-        if partition.topic == self.nowhere.id { Ok(Offset::ZERO) } else { self.cluster.offset(partition, at) }
+    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Pending<'_, Offset> {
+        if partition.topic == self.nowhere.id { done(Offset::ZERO) } else { self.cluster.offset(partition, at) }
     }
 
-    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Result<(LeaderEpoch, Offset), Failure> {
+    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Pending<'_, (LeaderEpoch, Offset)> {
         self.cluster.end_of_epoch(partition, epoch)
     }
 
-    fn group_offset(&self, group: &str, partition: PartitionId) -> Result<Option<Offset>, Failure> {
+    fn group_offset<'a>(&'a self, group: &'a str, partition: PartitionId) -> Pending<'a, Option<Offset>> {
         self.cluster.group_offset(group, partition)
     }
 
-    fn fetch(&self, fetch: Fetch, done: FetchDone) -> PendingFetch {
-        self.cluster.fetch(fetch, done)
+    fn fetch(&self, fetch: Fetch) -> Pending<'static, Fetched> {
+        self.cluster.fetch(fetch)
     }
 
     /// A second attempt would begin again from nothing, and repeat rows.
-    fn fence(&self) -> Result<Box<dyn Writer>, Failure> {
+    fn fence(&self) -> Pending<'_, Ticket> {
         if !self.has_started.swap(true, Ordering::Relaxed) {
-            return Ok(Box::new(self.writer.clone()));
+            return done(Ticket::default());
         }
-        Err(Failure::Fatal(match self.writer.control.status().phase {
+        Box::pin(ready(Err(Failure::Fatal(match self.control.status().phase {
             Phase::Restarting(cause) => format!("{cause}; run the query again"),
             _ => "a table has new partitions; run the query again".into(),
-        }))
+        }))))
     }
 
-    fn mirror(&self, _: &[(PartitionId, Position)]) -> Result<(), Failure> {
-        Ok(())
+    fn begin(&self, _: Ticket, _: Vec<PartitionId>) -> Pending<'_, ()> {
+        done(())
+    }
+
+    fn append(&self, _: Ticket, partition: PartitionId, batches: Vec<ValidBatch>) -> Pending<'_, Appended> {
+        if partition.topic == self.result.id {
+            self.unsent.lock().batches.extend(batches);
+        }
+        done(Appended::Whole)
+    }
+
+    fn make_durable(&self, _: PartitionId, _: Position) -> Pending<'_, ()> {
+        done(())
+    }
+
+    fn commit(&self, ticket: Ticket) -> Pending<'_, Ticket> {
+        let Unsent { heading, batches } = std::mem::take(&mut *self.unsent.lock());
+        Box::pin(async move {
+            if let Some(heading) = heading {
+                self.send(format!("{heading}\n").into()).await?;
+            }
+            let mut rows = 0;
+            for batch in batches {
+                self.send(lines_of(&batch)?).await?;
+                rows += batch.header.record_count as u64;
+            }
+            let mut rows_left = self.rows_left.lock();
+            *rows_left = rows_left.saturating_sub(rows);
+            if *rows_left == 0 {
+                self.control.stop();
+            }
+            Ok(ticket)
+        })
+    }
+
+    fn mirror(&self, _: Vec<(PartitionId, Position)>) -> Pending<'_, ()> {
+        done(())
     }
 
     fn now_ms(&self) -> i64 {
@@ -178,35 +226,21 @@ impl Log for QueryLog {
     }
 }
 
-#[derive(Clone)]
-struct RowWriter {
-    result: Topic,
-    /// Goes out with the first commit, which fixes where the query starts to read.
-    heading: Option<serde_json::Value>,
-    lines: mpsc::Sender<Vec<u8>>,
-    /// Of the query's `LIMIT`. Using it up is the only reason for a stop.
-    rows_left: u64,
-    control: Arc<Control>,
+impl QueryLog {
+    async fn send(&self, lines: Vec<u8>) -> Result<(), Failure> {
+        self.lines.send(lines).await.map_err(|_| Failure::Fatal("the caller has gone".into()))
+    }
 }
 
-impl Writer for RowWriter {
-    fn commit(&mut self, mut transaction: Transaction) -> Result<(), Failure> {
-        let send = |lines| self.lines.blocking_send(lines).map_err(|_| Failure::Fatal("the caller has gone".into()));
-        if let Some(heading) = self.heading.take() {
-            send(format!("{heading}\n").into())?;
-        }
-        for batch in transaction.batches.remove(&self.result.partition(0)).unwrap_or_default() {
-            let (mut records, mut lines) = (batch.records(), Vec::new());
-            while let Some(record) = records.next_record().map_err(|error| Failure::Fatal(error.to_string()))? {
-                let (kind, row) = (record.key.unwrap_or_default(), record.value.unwrap_or_default());
-                lines.extend([b"{\"kind\":\"", kind, b"\",\"row\":", row, b"}\n"].into_iter().flatten());
-            }
-            send(lines)?;
-            self.rows_left = self.rows_left.saturating_sub(batch.header.record_count as u64);
-        }
-        if self.rows_left == 0 {
-            self.control.stop();
-        }
-        Ok(())
+fn lines_of(batch: &ValidBatch) -> Result<Vec<u8>, Failure> {
+    let (mut records, mut lines) = (batch.records(), Vec::new());
+    while let Some(record) = records.next_record().map_err(|error| Failure::Fatal(error.to_string()))? {
+        let (kind, row) = (record.key.unwrap_or_default(), record.value.unwrap_or_default());
+        lines.extend([b"{\"kind\":\"", kind, b"\",\"row\":", row, b"}\n"].into_iter().flatten());
     }
+    Ok(lines)
+}
+
+fn done<T: Send + 'static>(value: T) -> Pending<'static, T> {
+    Box::pin(ready(Ok(value)))
 }

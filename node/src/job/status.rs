@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -10,12 +9,11 @@ use serde::{Deserialize, Serialize};
 use skidway_broker::Broker;
 use skidway_broker::metadata::Job;
 use skidway_processor::{Control, Phase, Status};
-use tokio::time::timeout;
 
 use super::record::{JobRecord, Stage};
 use super::{JobError, JobState, JobView, Jobs, Pending};
 
-const ASK_TIMEOUT: Duration = Duration::from_secs(2);
+const ASK_TIMEOUT_MS: u64 = 2_000;
 
 /// The runs on this node, by generation, which no two placements of any jobs share.
 #[derive(Clone, Default)]
@@ -75,7 +73,7 @@ impl Jobs {
         let status = self.ask_status(&job).await;
         if status.is_none()
             && job.node.is_some()
-            && let Ok(Ok(())) = timeout(ASK_TIMEOUT, self.catch_up()).await
+            && let Some(Ok(())) = self.broker.host().timeout(ASK_TIMEOUT_MS, self.catch_up()).await
             && let Ok((job, newer)) = self.find(&job.name)
             && newer.id == record.id
         {
@@ -87,13 +85,18 @@ impl Jobs {
 
     async fn ask_status(&self, job: &Job) -> Option<Status> {
         let question = serde_json::to_vec(&Question::Status { generation: job.generation }).ok()?;
-        let answer = timeout(ASK_TIMEOUT, self.broker.message_node(job.node?, question.into())).await.ok()?.ok()??;
+        let answer = self
+            .broker
+            .host()
+            .timeout(ASK_TIMEOUT_MS, self.broker.message_node(job.node?, question.into()))
+            .await?
+            .ok()??;
         serde_json::from_slice(&answer).ok()?
     }
 }
 
 fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
-    let Status { phase, progress, restarts, has_run } = status.unwrap_or_default();
+    let Status { phase, progress, restarts, has_run, tasks } = status.unwrap_or_default();
     let (state, error, started) = match (&record.stage, phase) {
         (Stage::Finished, _) => (JobState::Finished, None, true),
         (Stage::Failed { cause, started }, _) => (JobState::Failed, Some(cause.clone()), *started),
@@ -125,6 +128,7 @@ fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
         epochs: progress.epochs,
         restarts,
         node: job.node,
+        tasks: if state == JobState::Running { tasks } else { Vec::new() },
         parallelism: record.parallelism,
         key_groups: record.key_groups,
         changelog: record.changelog_name(),

@@ -11,7 +11,7 @@ use skidway_protocol::ErrorCode;
 use uuid::Uuid;
 
 use super::record::{JobRecord, Stage};
-use super::{JobError, Jobs, Submission, Submitted, compile};
+use super::{JobError, Jobs, Submission, Submitted};
 
 /// The text is kept in the cluster's metadata, which every node holds in memory.
 const MAX_SQL_BYTES: usize = 1 << 20;
@@ -23,9 +23,9 @@ impl Jobs {
         if sql.len() > MAX_SQL_BYTES {
             return Err(JobError::Invalid(format!("the SQL has {} bytes, and {MAX_SQL_BYTES} is the most", sql.len())));
         }
-        let plan = compile(sql.clone()).await?;
+        let plan = self.compile(sql.clone()).await?;
         let name = checked_name(name.or(plan.settings.name.clone()).or(default_name))?;
-        let record = new_record(sql, &plan, parallelism)?;
+        let record = new_record(self.broker.host().uuid(), sql, &plan, parallelism)?;
 
         self.catch_up().await?;
         let image = self.broker.image();
@@ -102,7 +102,7 @@ pub(super) fn check_parallelism(parallelism: u16, key_groups: u16, advice: &str)
     Ok(())
 }
 
-fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
+fn new_record(id: Uuid, sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
     let parallelism = checked_parallelism(plan, parallelism)?;
     let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
     let sources: BTreeSet<_> = plan.sources().flat_map(|(_, source)| source.topics.clone()).collect();
@@ -114,7 +114,7 @@ fn new_record(sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<J
         return Err(JobError::Invalid(format!("topic {topic} is internal, so a job cannot write to it")));
     }
     Ok(JobRecord {
-        id: Uuid::new_v4(),
+        id,
         sql,
         parallelism,
         key_groups,

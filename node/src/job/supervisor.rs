@@ -2,72 +2,85 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::runtime::Handle;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use skidway_broker::{Broker, Lane, Latest};
+use skidway_processor::Host;
+use tokio::sync::oneshot;
 
-use super::Jobs;
 use super::placement::{Placement, Shutdown, is_responsible};
+use super::{JobView, Jobs, Submission};
 
 /// How long jobs get to commit their open epochs when the node stops.
-const STOP_GRACE: Duration = Duration::from_secs(3);
+const STOP_GRACE_MS: u64 = 3_000;
 
-/// Dropping it abandons the jobs, and waits for their threads. It must go before the runtime does.
-pub(crate) struct Supervisor {
-    runtime: Handle,
-    shutdown: watch::Sender<Shutdown>,
-    /// `None` once it has ended.
-    task: Option<JoinHandle<()>>,
+/// Runs jobs beside one broker. It sees the world only through the two hosts, so a simulator can run it too.
+#[derive(Clone)]
+pub struct Supervisor {
+    pub(crate) jobs: Arc<Jobs>,
+    shutdown: Arc<Latest<Shutdown>>,
+    has_ended: Arc<Latest<bool>>,
 }
 
 impl Supervisor {
-    pub fn start(jobs: Arc<Jobs>, runtime: &Handle) -> Self {
-        let (shutdown, watched) = watch::channel(Shutdown::No);
-        Self { runtime: runtime.clone(), shutdown, task: Some(runtime.spawn(supervise(jobs, watched))) }
+    pub fn start(broker: Arc<Broker>, host: Arc<dyn Host>) -> Self {
+        let (jobs, shutdown) = (Jobs::new(broker, host), Arc::new(Latest::new(Shutdown::No)));
+        let supervisor = Self { jobs, shutdown, has_ended: Arc::default() };
+        supervisor.jobs.broker.host().spawn(Lane::Io, supervisor.clone().supervise());
+        supervisor
     }
 
-    /// Lets each job commit what it has done. Their records stay as they are, so they run again wherever they are placed.
-    pub fn stop(mut self) {
-        self.shutdown.send_replace(Shutdown::Gently);
-        if let Some(task) = &mut self.task
-            && self.runtime.block_on(async { tokio::time::timeout(STOP_GRACE, task).await }).is_ok()
-        {
-            self.task = None;
-        }
+    /// As `POST /api/v1/jobs`.
+    pub async fn submit(&self, submission: Submission) -> Result<JobView, String> {
+        self.jobs.submit(submission).await.map(|submitted| submitted.job).map_err(|error| error.to_string())
     }
-}
 
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        self.shutdown.send_replace(Shutdown::Now);
-        if let Some(Err(error)) = self.task.take().map(|task| self.runtime.block_on(task)) {
-            tracing::error!("the supervisor of jobs had failed: {error}");
-        }
+    /// As `GET /api/v1/jobs/NAME`.
+    pub async fn describe(&self, name: &str) -> Result<JobView, String> {
+        self.jobs.describe(name).await.map_err(|error| error.to_string())
     }
-}
 
-async fn supervise(jobs: Arc<Jobs>, mut shutdown: watch::Receiver<Shutdown>) {
-    let broker = &jobs.broker;
-    let mut placements = BTreeMap::<u64, JoinHandle<()>>::new();
-    while *shutdown.borrow() == Shutdown::No {
-        let image = broker.image();
-        placements.retain(|_, task| !task.is_finished());
-        for job in image.jobs.values().filter(|job| is_responsible(broker, &image, job)) {
-            placements.entry(job.generation).or_insert_with(|| {
-                let placement = Placement::new(jobs.clone(), job, shutdown.clone());
-                tokio::spawn(placement.keep())
-            });
-        }
-        tokio::select! {
-            _ = broker.wait_for_image(|newer| newer.index > image.index) => {}
-            _ = shutdown.changed() => {}
-        }
+    /// Lets each job with a part here commit what it has done. Their records stay as they are, so they go on elsewhere.
+    pub async fn stop(&self) {
+        self.shutdown.set(Shutdown::Gently);
+        let gently = futures_util::future::join(self.jobs.site.leave(), self.has_ended.wait_for(|ended| *ended));
+        self.jobs.broker.host().timeout(STOP_GRACE_MS, gently).await;
+        self.abandon().await;
     }
-    for task in placements.into_values() {
-        if let Err(error) = task.await {
-            tracing::error!("the placement of a job had failed: {error}");
+
+    /// Returns once the jobs' threads have ended, which they must before the broker's do.
+    pub async fn abandon(&self) {
+        self.shutdown.set(Shutdown::Now);
+        self.has_ended.wait_for(|ended| *ended).await;
+        self.jobs.site.close().await;
+    }
+
+    async fn supervise(self) {
+        let broker = &self.jobs.broker;
+        // Each placement holds the sender of a channel, on which it sends nothing.
+        let mut placements = BTreeMap::<u64, oneshot::Receiver<()>>::new();
+        while self.shutdown.get() == Shutdown::No {
+            let image = broker.image();
+            placements.retain(|_, ended| ended.try_recv() == Err(oneshot::error::TryRecvError::Empty));
+            for job in image.jobs.values().filter(|job| is_responsible(broker, &image, job)) {
+                placements.entry(job.generation).or_insert_with(|| {
+                    let placement = Placement::new(self.jobs.clone(), job, self.shutdown.clone());
+                    let (running, ended) = oneshot::channel();
+                    broker.host().spawn(Lane::Io, async move {
+                        placement.keep().await;
+                        drop(running);
+                    });
+                    ended
+                });
+            }
+            tokio::select! {
+                biased;
+                _ = broker.wait_for_image(|newer| newer.index > image.index) => {}
+                _ = self.shutdown.wait_for(|now| *now != Shutdown::No) => {}
+            }
         }
+        for ended in placements.into_values() {
+            let _ = ended.await;
+        }
+        self.has_ended.set(true);
     }
 }

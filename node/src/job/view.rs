@@ -1,7 +1,7 @@
 //! Jobs as the HTTP API takes and shows them.
 
 use serde::{Deserialize, Serialize};
-use skidway_processor::Counters;
+use skidway_processor::{Counters, TaskPlace};
 use skidway_protocol::NodeId;
 
 /// The body of `POST /api/v1/jobs`.
@@ -63,7 +63,10 @@ pub struct JobView {
     pub epochs: u64,
     /// Since it was last submitted, resumed or moved.
     pub restarts: u64,
+    /// Where its coordinator runs.
     pub node: Option<NodeId>,
+    /// Empty unless it is running.
+    pub tasks: Vec<TaskPlace>,
     pub parallelism: u16,
     pub key_groups: u16,
     pub sources: Vec<String>,

@@ -8,7 +8,7 @@ use skidway_protocol::Offset;
 
 use super::scan::{Scan, Standing, each_record};
 use crate::state::{Changes, Entry, Split, SplitState};
-use crate::{Changelog, Failure, Log, OffsetAt, Progress, Transaction, Writer};
+use crate::{Changelog, Failure, Host, Log, OffsetAt, Progress, Ticket, Transaction};
 
 const EPOCH_BYTES: usize = 8 << 20;
 
@@ -26,14 +26,16 @@ impl Chores {
     }
 }
 
-pub fn do_chores(log: &dyn Log, changelog: &Changelog, chores: &Chores) -> Result<(), Failure> {
-    let writer = log.fence()?;
-    let Standing { progress: Some(progress), splits } = Standing::read(log, changelog)? else { return Ok(()) };
-    let mut epoch = Epoch { writer, progress, changes: Changes::new(changelog, log.now_ms()), bytes: 0 };
+pub async fn do_chores(log: &dyn Log, host: &dyn Host, changelog: &Changelog, chores: &Chores) -> Result<(), Failure> {
+    let ticket = log.fence().await?;
+    let Standing { progress: Some(progress), splits } = Standing::read(log, host, changelog).await? else {
+        return Ok(());
+    };
+    let mut epoch = Epoch { ticket, progress, changes: Changes::new(changelog, log.now_ms()), bytes: 0 };
 
     for index in (0..changelog.topic.partitions).filter(|_| !chores.discard.is_empty()) {
-        let mut scan = Scan::of_all(log, changelog.topic.partition(index))?;
-        while let Some((fetched, offsets)) = scan.next(log)? {
+        let mut scan = Scan::of_all(log, changelog.topic.partition(index)).await?;
+        while let Some((fetched, offsets)) = scan.next(log, host).await? {
             each_record(&fetched, &offsets, |_, record| {
                 let key = record.key.unwrap_or_default();
                 if record.value.is_some() && Entry::parse(key)?.is_of(&chores.discard) {
@@ -43,29 +45,29 @@ pub fn do_chores(log: &dyn Log, changelog: &Changelog, chores: &Chores) -> Resul
                 Ok(())
             })?;
             if epoch.bytes >= EPOCH_BYTES {
-                epoch.commit()?;
+                epoch.commit(log).await?;
             }
         }
     }
     for (split, state) in splits.into_iter().filter(|_| chores.end_input) {
-        let end = present_end(log, &split, &state)?;
+        let end = present_end(log, &split, &state).await?;
         if state.end.is_none_or(|bound| end < bound) && !Entry::Split(split.clone()).is_of(&chores.discard) {
             epoch.changes.put_split(&split, Some(&SplitState { end: Some(end), ..state }))?;
         }
     }
-    epoch.commit()
+    epoch.commit(log).await
 }
 
 /// A generator, and a topic that is gone, have nothing more.
-fn present_end(log: &dyn Log, split: &Split, state: &SplitState) -> Result<Offset, Failure> {
+async fn present_end(log: &dyn Log, split: &Split, state: &SplitState) -> Result<Offset, Failure> {
     match log.topic(&split.topic) {
-        Some(topic) if topic.id == state.topic => log.offset(state.partition(split), OffsetAt::End),
+        Some(topic) if topic.id == state.topic => log.offset(state.partition(split), OffsetAt::End).await,
         _ => Ok(state.position.offset),
     }
 }
 
 struct Epoch {
-    writer: Box<dyn Writer>,
+    ticket: Ticket,
     progress: Progress,
     changes: Changes,
     bytes: usize,
@@ -73,7 +75,7 @@ struct Epoch {
 
 impl Epoch {
     /// Like every epoch it writes the progress, by which a savepoint finds the last one.
-    fn commit(&mut self) -> Result<(), Failure> {
+    async fn commit(&mut self, log: &dyn Log) -> Result<(), Failure> {
         (self.progress.epochs, self.bytes) = (self.progress.epochs + 1, 0);
         self.changes.put_progress(&self.progress)?;
         let (mut batches, mut transaction) = (Vec::new(), Transaction::default());
@@ -81,6 +83,7 @@ impl Epoch {
         for (partition, batch) in batches {
             transaction.batches.entry(partition).or_default().push(batch);
         }
-        self.writer.commit(transaction)
+        self.ticket = transaction.commit(log, self.ticket).await?;
+        Ok(())
     }
 }

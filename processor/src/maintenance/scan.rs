@@ -8,7 +8,7 @@ use skidway_protocol::batch::{BatchHeader, Record, read_committed};
 use skidway_protocol::{Offset, PartitionId};
 
 use crate::state::{Entry, Split, SplitState, deserialize};
-use crate::{Changelog, Failure, Fetch, Fetched, Log, OffsetAt, Progress};
+use crate::{Changelog, Failure, Fetch, Fetched, Host, Log, OffsetAt, Progress};
 
 const FETCH_BYTES: usize = 1 << 20;
 /// Everything that is asked for exists, so a fetch that takes this long is stuck.
@@ -21,22 +21,20 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub fn of_all(log: &dyn Log, partition: PartitionId) -> Result<Self, Failure> {
-        let unread = log.offset(partition, OffsetAt::Start)?..log.offset(partition, OffsetAt::End)?;
+    pub async fn of_all(log: &dyn Log, partition: PartitionId) -> Result<Self, Failure> {
+        let unread = log.offset(partition, OffsetAt::Start).await?..log.offset(partition, OffsetAt::End).await?;
         Ok(Self { partition, unread })
     }
 
     /// The next batches, and which of their offsets are new. `None` at the end.
-    pub fn next(&mut self, log: &dyn Log) -> Result<Option<(Fetched, Range<Offset>)>, Failure> {
+    pub async fn next(&mut self, log: &dyn Log, host: &dyn Host) -> Result<Option<(Fetched, Range<Offset>)>, Failure> {
         let Range { start: offset, end } = self.unread;
         if offset >= end {
             return Ok(None);
         }
-        let (sender, receiver) = crossbeam_channel::bounded(1);
-        let fetch = Fetch { partition: self.partition, offset, max_bytes: FETCH_BYTES };
-        let _pending = log.fetch(fetch, Box::new(move |fetched| drop(sender.send(fetched))));
-        let stuck = |_| Failure::Transient(format!("a partition is stuck at offset {offset}"));
-        let fetched = receiver.recv_timeout(FETCH_TIMEOUT).map_err(stuck)??;
+        let fetch = log.fetch(Fetch { partition: self.partition, offset, max_bytes: FETCH_BYTES });
+        let stuck = || Failure::Transient(format!("a partition is stuck at offset {offset}"));
+        let fetched = host.timeout(FETCH_TIMEOUT, fetch).await.ok_or_else(stuck)??;
 
         let last = skidway_protocol::batch::batches(&fetched.records).map_while(Result::ok).last();
         let last = last.ok_or_else(|| unreadable(format!("there is no batch at offset {offset}")))?;
@@ -75,9 +73,9 @@ pub(crate) struct Standing {
 
 impl Standing {
     /// Must follow a fence.
-    pub fn read(log: &dyn Log, changelog: &Changelog) -> Result<Self, Failure> {
-        let (mut standing, mut scan) = (Self::default(), Scan::of_all(log, changelog.topic.partition(0))?);
-        while let Some((fetched, offsets)) = scan.next(log)? {
+    pub async fn read(log: &dyn Log, host: &dyn Host, changelog: &Changelog) -> Result<Self, Failure> {
+        let (mut standing, mut scan) = (Self::default(), Scan::of_all(log, changelog.topic.partition(0)).await?);
+        while let Some((fetched, offsets)) = scan.next(log, host).await? {
             each_record(&fetched, &offsets, |_, record| {
                 standing.apply(Entry::parse(record.key.unwrap_or_default())?, record.value)
             })?;

@@ -18,6 +18,9 @@ mod upsert;
 mod window;
 mod with_watermark;
 
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
 use skidway_protocol::PartitionId;
 use skidway_protocol::batch::ValidBatch;
 
@@ -138,6 +141,8 @@ pub(crate) struct TaskContext<'a> {
 pub(crate) struct Effects {
     /// The wall clock when the task took its current message.
     pub now_ms: i64,
+    /// The monotonic clock at the same moment.
+    pub now: Instant,
     pub need: Need,
     /// Whether input remains to be read, or rows remain to be emitted.
     pub unfinished: bool,
@@ -152,9 +157,10 @@ pub(crate) struct Effects {
 }
 
 impl Effects {
-    pub fn new(changelog: &Changelog, now_ms: i64) -> Self {
+    pub fn new(changelog: &Changelog, now: Instant, now_ms: i64) -> Self {
         Self {
             now_ms,
+            now,
             need: Need::Nothing,
             unfinished: false,
             idle: false,
@@ -190,7 +196,7 @@ impl Effects {
 }
 
 /// How urgently an epoch should end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Need {
     Nothing,
     /// Positions or state have changed, which nobody is waiting to see.

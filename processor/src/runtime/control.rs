@@ -1,12 +1,11 @@
 //! How other threads watch and steer a running job.
 
-use std::time::Duration;
-
-use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use skidway_protocol::NodeId;
 
 use crate::Progress;
+use crate::shared::Shared;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
@@ -17,6 +16,20 @@ pub struct Status {
     pub restarts: u64,
     /// Whether it has been [`Phase::Running`].
     pub has_run: bool,
+    /// Empty unless it is running.
+    pub tasks: Vec<TaskPlace>,
+}
+
+/// Where one task runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskPlace {
+    /// The first of the operators that are fused in it.
+    pub operator: String,
+    /// Among that operator's tasks.
+    pub index: usize,
+    pub node: NodeId,
+    /// What a source task reads, each as `topic-partition`.
+    pub partitions: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,19 +51,15 @@ pub(super) enum Order {
 }
 
 pub struct Control {
-    order: Mutex<Order>,
+    order: Shared<Order>,
     status: Mutex<Status>,
     on_phase: Box<dyn Fn() + Send + Sync>,
-    wake: Sender<()>,
-    /// Has a message when the order may have changed.
-    pub(super) woken: Receiver<()>,
 }
 
 impl Control {
     /// `on_phase` is called on the job's thread after each change of [`Status::phase`].
     pub fn new(on_phase: impl Fn() + Send + Sync + 'static) -> Self {
-        let (wake, woken) = crossbeam_channel::bounded(1);
-        Self { order: Mutex::new(Order::Run), status: Mutex::default(), on_phase: Box::new(on_phase), wake, woken }
+        Self { order: Shared::new(Order::Run), status: Mutex::default(), on_phase: Box::new(on_phase) }
     }
 
     pub fn status(&self) -> Status {
@@ -68,19 +77,19 @@ impl Control {
     }
 
     fn give(&self, order: Order) {
-        let mut current = self.order.lock();
-        *current = order.max(*current);
-        // A full channel already wakes the job.
-        let _ = self.wake.try_send(());
+        self.order.change(|current| *current = order.max(*current));
     }
 
     pub(super) fn order(&self) -> Order {
-        *self.order.lock()
+        self.order.read(|order| *order)
     }
 
-    /// Waits this long, or until an order is given.
-    pub(super) fn pause(&self, duration: Duration) {
-        let _ = self.woken.recv_timeout(duration);
+    pub(super) async fn ordered_beyond(&self, known: Order) {
+        self.order.until(|order| *order > known).await;
+    }
+
+    pub(super) fn set_tasks(&self, tasks: Vec<TaskPlace>) {
+        self.status.lock().tasks = tasks;
     }
 
     pub(super) fn set_progress(&self, progress: Progress) {
@@ -91,6 +100,7 @@ impl Control {
         let mut status = self.status.lock();
         status.restarts += u64::from(matches!(phase, Phase::Restarting(_)));
         status.has_run |= phase == Phase::Running;
+        status.tasks.retain(|_| phase == Phase::Running);
         status.phase = phase;
         drop(status);
         (self.on_phase)();

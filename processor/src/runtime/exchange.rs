@@ -1,25 +1,15 @@
 //! The sending end of an edge between tasks.
 //!
 //! Rows go where the edge's partitioning says. Watermarks and barriers go to every receiver, behind
-//! the rows before them. A full channel blocks the sender, which is the backpressure.
+//! the rows before them.
 
-use crossbeam_channel::Sender;
-
-use super::torn_down;
+use super::channel::Sender;
+use super::message::Packet;
 use crate::Failure;
 use crate::column::{ColumnView, Value};
 use crate::key::{self, KeyGroups};
 use crate::operator::{Operator, Output};
 use crate::rows::{Rows, Watermark};
-
-pub(super) enum Message {
-    Rows(Rows),
-    Watermark(Watermark),
-    /// With whether the sender's input is idle.
-    Barrier {
-        idle: bool,
-    },
-}
 
 pub(super) enum Route {
     To(usize),
@@ -35,16 +25,16 @@ pub(super) enum Route {
 pub(super) struct Exchange {
     pub route: Route,
     pub key_groups: KeyGroups,
-    pub receivers: Vec<Sender<Message>>,
+    pub receivers: Vec<Sender>,
 }
 
 impl Exchange {
     fn send(&self, receiver: usize, rows: Rows) -> Result<(), Failure> {
-        self.receivers[receiver % self.receivers.len()].send(Message::Rows(rows)).map_err(torn_down)
+        self.receivers[receiver % self.receivers.len()].send(Packet::Rows(rows))
     }
 
-    fn send_to_all(&self, message: impl Fn() -> Message) -> Result<(), Failure> {
-        self.receivers.iter().try_for_each(|receiver| receiver.send(message()).map_err(torn_down))
+    fn send_to_all(&self, packet: impl Fn() -> Packet<Rows>) -> Result<(), Failure> {
+        self.receivers.iter().try_for_each(|receiver| receiver.send(packet()))
     }
 
     fn send_by_key(&self, rows: &Rows, mut write_key: impl FnMut(usize, &mut Vec<u8>)) -> Result<(), Failure> {
@@ -68,7 +58,7 @@ impl Operator for Exchange {
                 self.route = Route::InTurn(turn + 1);
                 self.send(turn, rows)
             }
-            Route::All => self.send_to_all(|| Message::Rows(rows.clone())),
+            Route::All => self.send_to_all(|| Packet::Rows(rows.clone())),
             Route::Keys(columns) => {
                 let columns: Vec<_> = columns.iter().map(view).collect();
                 self.send_by_key(&rows, |row, key| columns.iter().for_each(|column| key::encode(column.get(row), key)))
@@ -84,10 +74,10 @@ impl Operator for Exchange {
     }
 
     fn advance(&mut self, watermark: Watermark, _out: &mut Output<'_>) -> Result<(), Failure> {
-        self.send_to_all(|| Message::Watermark(watermark))
+        self.send_to_all(|| Packet::Watermark(watermark))
     }
 
     fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
-        self.send_to_all(|| Message::Barrier { idle: out.effects.idle })
+        self.send_to_all(|| Packet::Barrier { idle: out.effects.idle })
     }
 }

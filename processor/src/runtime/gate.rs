@@ -4,34 +4,30 @@
 //! not read again until all have, so nothing of the next epoch gets ahead of the barrier.
 //!
 //! An idle channel holds nothing back until it has caught up. Which channels count changes only at a
-//! barrier, so that however their messages interleave, all tasks of an operator reach it with one watermark.
+//! barrier, so that however their packets interleave, all tasks of an operator reach it with one watermark.
 
-use std::time::Instant;
-
-use crossbeam_channel::{Receiver, Select};
-
-use super::exchange::Message;
-use super::torn_down;
+use super::message::Packet;
 use crate::Failure;
-use crate::rows::Watermark;
+use crate::rows::{Rows, Watermark};
 
 pub(super) struct Gate {
     channels: Vec<Channel>,
+    /// The channel to try first, so that none starves.
+    turn: usize,
     emitted: Watermark,
     /// A barrier that follows the watermark which it released.
-    delayed: Option<Message>,
+    delayed: Option<Packet<Rows>>,
 }
 
 impl Default for Gate {
     fn default() -> Self {
-        Self { channels: Vec::new(), emitted: Watermark::START, delayed: None }
+        Self { channels: Vec::new(), turn: 0, emitted: Watermark::START, delayed: None }
     }
 }
 
 struct Channel {
     /// The position of its edge among the operator's inputs.
     input: usize,
-    receiver: Receiver<Message>,
     /// The last before [`Watermark::END`].
     watermark: Watermark,
     ended: bool,
@@ -42,10 +38,9 @@ struct Channel {
 }
 
 impl Gate {
-    pub fn add(&mut self, input: usize, receiver: Receiver<Message>) {
+    pub fn add(&mut self, input: usize) {
         self.channels.push(Channel {
             input,
-            receiver,
             watermark: Watermark::START,
             ended: false,
             idle: false,
@@ -54,53 +49,47 @@ impl Gate {
         });
     }
 
-    /// Waits for the stream's next message, and says from which input it came. `None` at the deadline.
-    pub fn next(&mut self, deadline: Option<Instant>) -> Result<Option<(usize, Message)>, Failure> {
+    /// The stream's next packet if there is one, and from which input it came. `take` reads the channel that was
+    /// added at a position.
+    pub fn next(
+        &mut self,
+        mut take: impl FnMut(usize) -> Result<Option<Packet<Rows>>, Failure>,
+    ) -> Result<Option<(usize, Packet<Rows>)>, Failure> {
         if let Some(barrier) = self.delayed.take() {
             return Ok(Some((0, barrier)));
         }
-        while let Some((index, message)) = self.receive(deadline)? {
-            if let Some(message) = self.handle(index, message) {
-                return Ok(Some((self.channels[index].input, message)));
+        let mut silent = 0;
+        while silent < self.channels.len() {
+            let index = self.turn;
+            self.turn = (index + 1) % self.channels.len();
+            let taken = if self.channels[index].at_barrier { None } else { take(index)? };
+            silent = if taken.is_some() { 0 } else { silent + 1 };
+            if let Some(packet) = taken.and_then(|packet| self.handle(index, packet)) {
+                return Ok(Some((self.channels[index].input, packet)));
             }
         }
         Ok(None)
     }
 
-    fn receive(&self, deadline: Option<Instant>) -> Result<Option<(usize, Message)>, Failure> {
-        let open = || self.channels.iter().enumerate().filter(|(_, channel)| !channel.at_barrier);
-        let mut select = Select::new();
-        for (_, channel) in open() {
-            select.recv(&channel.receiver);
-        }
-        let ready = match deadline {
-            Some(deadline) => select.select_deadline(deadline).ok(),
-            None => Some(select.select()),
-        };
-        let Some(ready) = ready else { return Ok(None) };
-        let (index, channel) = open().nth(ready.index()).expect("only open channels were offered");
-        Ok(Some((index, ready.recv(&channel.receiver).map_err(torn_down)?)))
-    }
-
-    fn handle(&mut self, index: usize, message: Message) -> Option<Message> {
-        match message {
-            Message::Rows(_) => Some(message),
-            Message::Watermark(Watermark::END) => {
+    fn handle(&mut self, index: usize, packet: Packet<Rows>) -> Option<Packet<Rows>> {
+        match packet {
+            Packet::Rows(_) => Some(packet),
+            Packet::Watermark(Watermark::END) => {
                 self.channels[index].ended = true;
                 self.advance()
             }
-            Message::Watermark(watermark) => {
+            Packet::Watermark(watermark) => {
                 self.channels[index].watermark = watermark;
                 self.advance()
             }
-            Message::Barrier { idle } => {
+            Packet::Barrier { idle } => {
                 (self.channels[index].at_barrier, self.channels[index].idle) = (true, idle);
                 self.channels.iter().all(|channel| channel.at_barrier).then(|| self.pass_barrier())?
             }
         }
     }
 
-    fn pass_barrier(&mut self) -> Option<Message> {
+    fn pass_barrier(&mut self) -> Option<Packet<Rows>> {
         let (emitted, is_active) = (self.emitted, |channel: &Channel| !channel.idle && !channel.ended);
         let any_abreast = self.channels.iter().any(|channel| is_active(channel) && channel.watermark >= emitted);
         for channel in &mut self.channels {
@@ -110,20 +99,20 @@ impl Gate {
         let idle = !self.channels.iter().any(is_active);
         let greatest = self.channels.iter().map(|channel| channel.watermark).max();
         let released = if idle { self.emit(greatest) } else { self.advance() };
-        self.delayed = Some(Message::Barrier { idle });
+        self.delayed = Some(Packet::Barrier { idle });
         released.or_else(|| self.delayed.take())
     }
 
-    fn advance(&mut self) -> Option<Message> {
+    fn advance(&mut self) -> Option<Packet<Rows>> {
         let counting = || self.channels.iter().filter(|channel| channel.counts);
         let least = counting().filter(|channel| !channel.ended).map(|channel| channel.watermark).min();
         let end = self.channels.iter().all(|channel| channel.ended).then_some(Watermark::END);
         self.emit(end.or(least).or_else(|| counting().map(|channel| channel.watermark).max()))
     }
 
-    fn emit(&mut self, watermark: Option<Watermark>) -> Option<Message> {
+    fn emit(&mut self, watermark: Option<Watermark>) -> Option<Packet<Rows>> {
         self.emitted = watermark.filter(|watermark| *watermark > self.emitted)?;
-        Some(Message::Watermark(self.emitted))
+        Some(Packet::Watermark(self.emitted))
     }
 }
 
@@ -135,30 +124,25 @@ mod tests {
     fn a_barrier_holds_its_channel_until_all_have_one() {
         let mut gate = Gate::default();
         let scripts = [vec![Some(5), None, Some(30)], vec![Some(20), None]];
-        let senders = scripts.map(|script| {
-            let (sender, receiver) = crossbeam_channel::unbounded();
-            for step in script {
-                sender
-                    .send(step.map_or(Message::Barrier { idle: false }, |time| Message::Watermark(Watermark(time))))
-                    .ok()
-                    .unwrap();
-            }
-            gate.add(0, receiver);
-            sender
+        let mut scripts = scripts.map(|script| {
+            gate.add(0);
+            let packet =
+                |step: Option<i64>| step.map_or(Packet::Barrier { idle: false }, |at| Packet::Watermark(Watermark(at)));
+            script.into_iter().map(packet)
         });
-        assert!(matches!(gate.next(None).map(Option::unwrap), Ok((_, Message::Watermark(Watermark(5))))));
-        assert!(matches!(gate.next(None).map(Option::unwrap), Ok((_, Message::Barrier { idle: false }))));
-        assert!(matches!(gate.next(None).map(Option::unwrap), Ok((_, Message::Watermark(Watermark(20))))));
-        drop(senders);
-        assert!(gate.next(None).is_err());
+        let mut next = || gate.next(|channel| Ok(scripts[channel].next())).unwrap();
+        assert!(matches!(next(), Some((_, Packet::Watermark(Watermark(5))))));
+        assert!(matches!(next(), Some((_, Packet::Barrier { idle: false }))));
+        assert!(matches!(next(), Some((_, Packet::Watermark(Watermark(20))))));
+        assert!(next().is_none());
     }
 
     #[test]
     fn an_idle_channel_counts_again_once_it_has_caught_up() {
         let mut gate = Gate::default();
-        (0..2).for_each(|_| gate.add(0, crossbeam_channel::never()));
-        let (mark, barrier) = (|time| Message::Watermark(Watermark(time)), |idle| Message::Barrier { idle });
-        for (step, (channel, message, emitted)) in [
+        (0..2).for_each(|_| gate.add(0));
+        let (mark, barrier) = (|time| Packet::Watermark(Watermark(time)), |idle| Packet::Barrier { idle });
+        for (step, (channel, packet, emitted)) in [
             (0, mark(50), i64::MIN),
             (1, mark(10), 10),
             (1, barrier(true), 10),
@@ -179,7 +163,7 @@ mod tests {
         .into_iter()
         .enumerate()
         {
-            gate.handle(channel, message);
+            gate.handle(channel, packet);
             assert_eq!(gate.emitted, Watermark(emitted), "step {step}");
         }
     }

@@ -1,4 +1,4 @@
-//! A job's life on one node: attempts, until one ends it.
+//! A job's life under one coordinator: attempts, until one ends it.
 //!
 //! Nothing is carried from one attempt to the next. Each fences its predecessor and restores from
 //! the changelog, so a commit whose outcome is unknown is never guessed at.
@@ -8,16 +8,18 @@ use std::time::Duration;
 
 use skidway_plan::JobPlan;
 
-use super::attempt::{Attempt, Ending};
+use super::attempt::{self, Ending};
 use super::control::Order;
-use super::{Control, Phase};
+use super::{Control, Phase, Site};
 use crate::failure::contain;
-use crate::state::Restored;
+use crate::host::race;
+use crate::state::Head;
 use crate::{Changelog, Failure, Log};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub struct Job {
     pub name: String,
     pub plan: JobPlan,
@@ -51,52 +53,75 @@ pub enum Outcome {
     Abandoned,
 }
 
+/// What one attempt leaves to the next.
+pub(super) struct Run<'a> {
+    pub job: Arc<Job>,
+    pub site: &'a Arc<Site>,
+    pub log: &'a Arc<dyn Log>,
+    pub control: &'a Control,
+    pub skip_lost: bool,
+    backoff: Duration,
+}
+
 impl Job {
-    /// Runs the job on this thread and on threads of its own, all of which have ended when it returns.
-    pub fn run(&self, log: &Arc<dyn Log>, control: &Control) -> Outcome {
-        let (mut backoff, mut skip_lost) = (FIRST_BACKOFF, self.skip_lost);
+    /// Coordinates the job, as work of the site's host. Its tasks on this node have ended when it returns.
+    pub async fn run(self, site: &Arc<Site>, log: &Arc<dyn Log>, control: &Control) -> Outcome {
+        let (id, skip_lost) = (self.changelog.topic.id, self.skip_lost);
+        let run = Run { job: Arc::new(self), site, log, control, skip_lost, backoff: FIRST_BACKOFF };
+        let abandoned = async {
+            control.ordered_beyond(Order::Stop).await;
+            Outcome::Abandoned
+        };
+        let outcome = race(abandoned, run.attempts()).await;
+        site.vacated(site.next_attempt(id, log.generation())).await;
+        outcome
+    }
+}
+
+impl Run<'_> {
+    pub fn handle_commit(&mut self) {
+        self.backoff = FIRST_BACKOFF;
+    }
+
+    async fn attempts(mut self) -> Outcome {
         let outcome = loop {
-            match control.order() {
-                Order::Run => {}
-                Order::Stop => break Outcome::Stopped,
-                Order::Abandon => return Outcome::Abandoned,
+            if self.control.order() >= Order::Stop {
+                break Outcome::Stopped;
             }
-            let ending = contain(|| {
-                let attempt = Attempt::restore(self, log, control, skip_lost)?;
-                skip_lost = false;
-                attempt.run(|| backoff = FIRST_BACKOFF)
-            });
-            match ending {
+            match contain(attempt::run(&mut self)).await {
                 Ok(Ending::Finished) => return Outcome::Finished,
                 Ok(Ending::Stopped) => return Outcome::Stopped,
-                Ok(Ending::Abandoned) => return Outcome::Abandoned,
-                Ok(Ending::Outgrown) => tracing::info!(job = self.name, "found new partitions"),
+                Ok(Ending::Outgrown) => tracing::info!(job = self.job.name, "found new partitions"),
+                Ok(Ending::Moved) => tracing::info!(job = self.job.name, "moving tasks, as the nodes have changed"),
                 Err(Failure::Fatal(cause)) => break Outcome::Failed(cause),
-                Err(Failure::Transient(cause)) => self.back_off(control, &mut backoff, cause),
+                Err(Failure::Transient(cause)) => self.back_off(cause).await,
             }
         };
 
         // The last attempt may have left a transaction open, which would hold back its sink's readers.
-        while control.order() != Order::Abandon {
-            match contain(|| log.fence().and_then(|_| Restored::read_progress(&**log, &self.changelog))) {
-                Ok(progress) => {
-                    let progress = progress.unwrap_or_default();
-                    control.set_progress(progress);
+        loop {
+            match contain(self.settle()).await {
+                Ok(head) => {
+                    let progress = head.progress.unwrap_or_default();
+                    self.control.set_progress(progress);
                     return if progress.finished { Outcome::Finished } else { outcome };
                 }
                 Err(Failure::Fatal(_)) => return outcome,
-                Err(Failure::Transient(cause)) => self.back_off(control, &mut backoff, cause),
+                Err(Failure::Transient(cause)) => self.back_off(cause).await,
             }
         }
-        Outcome::Abandoned
     }
 
-    fn back_off(&self, control: &Control, backoff: &mut Duration, cause: String) {
-        if control.order() != Order::Abandon {
-            tracing::warn!(job = self.name, "trying again in {backoff:?}: {cause}");
-            control.set_phase(Phase::Restarting(cause));
-            control.pause(*backoff);
-            *backoff = MAX_BACKOFF.min(*backoff * 2);
-        }
+    async fn settle(&self) -> Result<Head, Failure> {
+        self.log.fence().await?;
+        Head::read(&**self.log, &*self.site.host, &self.job.changelog).await
+    }
+
+    /// A new order cuts the wait short.
+    async fn back_off(&mut self, cause: String) {
+        tracing::warn!(job = self.job.name, "trying again in {:?}: {cause}", self.backoff);
+        self.control.set_phase(Phase::Restarting(cause));
+        self.site.host.timeout(self.backoff, self.control.ordered_beyond(self.control.order())).await;
+        self.backoff = MAX_BACKOFF.min(self.backoff * 2);
     }
 }

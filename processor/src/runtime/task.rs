@@ -1,195 +1,207 @@
-//! One thread's loop: messages in, through a tree of fused operators, and reports to the coordinator.
+//! One task: packets or records in, through a tree of fused operators, and reports to the coordinator.
 //!
-//! A task ends only by failing. Dropping its channels fails its neighbours, so the whole job follows,
-//! but it reports first: the coordinator always hears the cause before the consequences.
+//! A step takes one piece of input, and only if the task has room for what that may make. A task that fails tells
+//! the coordinator and nobody else, so the coordinator hears the cause and no consequences.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, select_biased};
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
-use super::exchange::Message;
+use super::Job;
+use super::channel::{Channel, Receiver};
+use super::crew::Crew;
+use super::feed::Feed;
 use super::gate::Gate;
-use super::torn_down;
+use super::layout::TaskId;
+use super::ledger::Share;
+use super::message::{Packet, Report};
 use crate::failure::contain;
 use crate::operator::{Effects, Link, Need, Output};
-use crate::source::SourceReader;
-use crate::{Changelog, Failure, Fetch, Fetched, Log, OffsetAt, PendingFetch};
+use crate::{Failure, Log, dead_letter};
 
-/// What a source task may have fetched and not yet read, shared among its splits within these bounds.
-const PREFETCH_BYTES: usize = 16 << 20;
-const MIN_FETCH_BYTES: usize = 16 << 10;
-const MAX_FETCH_BYTES: usize = 1 << 20;
 /// A task with a timer looks at the wall clock at least this often, in case that has jumped.
 const MAX_SLEEP_MS: i64 = 1_000;
 
-pub(super) enum Report {
-    /// The task's need has risen, after it passed this many barriers.
-    Need {
-        barriers: u64,
-        need: Need,
-    },
-    /// A source task has begun or ceased to lag.
-    Lag(bool),
-    /// The task has passed a barrier.
-    Closed(Box<Effects>),
-    Failed(Failure),
-}
-
 pub(super) struct Task {
-    pub input: Input,
-    pub links: Vec<Link>,
+    input: Input,
+    chain: Chain,
+    is_open: bool,
 }
 
 pub(super) enum Input {
-    /// Each message on `barriers` asks for one.
-    Source {
-        reader: Box<SourceReader>,
-        barriers: Receiver<()>,
-    },
-    Gate(Gate),
+    Source(Box<Feed>),
+    /// With the gate's channels, in its order.
+    Gate(Gate, Vec<Receiver>),
 }
 
-impl Task {
-    pub fn run(mut self, log: &Arc<dyn Log>, changelog: &Changelog, reports: &Sender<Report>) {
-        let Err(failure) = contain(|| {
-            let effects = Effects::new(changelog, log.now_ms());
-            let links = &mut self.links;
-            let mut chain = Chain { log, changelog, reports, links, effects, barriers: 0, reported: Need::Nothing };
-            chain.output().open_epoch()?;
-            match &mut self.input {
-                Input::Source { reader, barriers } => run_source(&mut chain, reader, barriers),
-                Input::Gate(gate) => run_gate(&mut chain, gate),
-            }
-        });
-        // If nobody listens, the attempt is already over.
-        let _ = reports.send(Report::Failed(failure));
-    }
-}
-
-struct Chain<'a> {
-    log: &'a Arc<dyn Log>,
-    changelog: &'a Changelog,
-    reports: &'a Sender<Report>,
-    links: &'a mut [Link],
+struct Chain {
+    id: TaskId,
+    crew: Arc<Crew>,
+    job: Arc<Job>,
+    links: Vec<Link>,
+    /// The channels that its exchanges send on.
+    outlets: Vec<Arc<Channel>>,
     effects: Effects,
     barriers: u64,
     reported: Need,
 }
 
-impl Chain<'_> {
+enum Step {
+    Worked,
+    /// Until its bell rings or the log replies, or this time comes.
+    Waits(Option<Instant>),
+}
+
+impl Task {
+    pub fn new(
+        (crew, job, id): (&Arc<Crew>, &Arc<Job>, TaskId),
+        input: Input,
+        links: Vec<Link>,
+        outlets: Vec<Arc<Channel>>,
+        now_ms: i64,
+    ) -> Self {
+        let (effects, crew, job) = (Effects::new(&job.changelog, crew.host().now(), now_ms), crew.clone(), job.clone());
+        let chain = Chain { id, crew, job, links, outlets, effects, barriers: 0, reported: Need::Nothing };
+        Self { input, chain, is_open: false }
+    }
+
+    pub fn id(&self) -> TaskId {
+        self.chain.id
+    }
+
+    /// Steps the task until it fails, or its crew is stopped.
+    pub async fn run(mut self, log: Arc<dyn Log>) {
+        let crew = self.chain.crew.clone();
+        let (mut calls, mut timer) = (FuturesUnordered::new(), None::<(Instant, BoxFuture<'static, ()>)>);
+        let steps = poll_fn(|context| {
+            crew.bell(self.chain.id).register(context.waker());
+            if crew.is_stopped() {
+                return Poll::Ready(Ok(()));
+            }
+            if let Input::Source(feed) = &mut self.input {
+                calls.extend(feed.calls.drain(..).map(|call| call.make(log.clone())));
+                while let Poll::Ready(Some(reply)) = calls.poll_next_unpin(context) {
+                    feed.handle_reply(reply?);
+                }
+            }
+            match self.step(crew.host().now(), log.now_ms())? {
+                Step::Worked => context.waker().wake_by_ref(),
+                Step::Waits(None) => timer = None,
+                Step::Waits(Some(at)) => {
+                    timer.take_if(|(set_for, _)| *set_for != at);
+                    let (_, sleep) = timer.get_or_insert_with(|| (at, crew.host().sleep_until(at)));
+                    if sleep.poll_unpin(context).is_ready() {
+                        timer = None;
+                        context.waker().wake_by_ref();
+                    }
+                }
+            }
+            Poll::Pending
+        });
+        if let Err(failure) = contain(steps).await {
+            crew.report(Report::Failed(failure));
+        }
+    }
+
+    fn step(&mut self, now: Instant, now_ms: i64) -> Result<Step, Failure> {
+        let Self { input, chain, is_open } = self;
+        (chain.effects.now, chain.effects.now_ms) = (now, now_ms);
+        let step = if std::mem::replace(is_open, true) {
+            match input {
+                Input::Source(feed) => chain.step_source(feed)?,
+                Input::Gate(gate, receivers) => chain.step_gate(gate, receivers)?,
+            }
+        } else {
+            chain.output().open_epoch()?;
+            if let Input::Source(feed) = input {
+                feed.reader.start(&mut chain.output())?;
+            }
+            Step::Worked
+        };
+        if let Input::Source(feed) = input {
+            feed.publish(&chain.crew, chain.id);
+        }
+        chain.report_need();
+        Ok(step)
+    }
+}
+
+impl Chain {
     fn output(&mut self) -> Output<'_> {
-        self.effects.now_ms = self.log.now_ms();
-        Output::new(self.links, &mut self.effects)
+        Output::new(&mut self.links, &mut self.effects)
     }
 
-    fn report(&self, report: Report) -> Result<(), Failure> {
-        self.reports.send(report).map_err(torn_down)
+    /// A source passes a barrier even when it is held back, so that backpressure cannot put off a commit for ever.
+    fn step_source(&mut self, feed: &mut Feed) -> Result<Step, Failure> {
+        if self.crew.barriers() > self.barriers {
+            feed.reader.close_epoch(&mut self.output());
+            self.pass_barrier()?;
+            return Ok(Step::Worked);
+        }
+        if self.is_held_back() {
+            return Ok(Step::Waits(None));
+        }
+        let wake_at = self.tick()?;
+        let has_worked = feed.step(&self.crew, &mut Output::new(&mut self.links, &mut self.effects))?;
+        Ok(if has_worked { Step::Worked } else { Step::Waits(feed.reader.deadline().into_iter().chain(wake_at).min()) })
     }
 
-    fn report_need(&mut self) -> Result<(), Failure> {
+    fn step_gate(&mut self, gate: &mut Gate, receivers: &mut [Receiver]) -> Result<Step, Failure> {
+        if self.is_held_back() {
+            return Ok(Step::Waits(None));
+        }
+        let wake_at = self.tick()?;
+        match gate.next(|channel| receivers[channel].take())? {
+            None => return Ok(Step::Waits(wake_at)),
+            Some((input, Packet::Rows(rows))) => self.output().rows_from(input, rows)?,
+            Some((_, Packet::Watermark(watermark))) => self.output().watermark(watermark)?,
+            Some((_, Packet::Barrier { idle })) => {
+                self.effects.idle = idle;
+                self.pass_barrier()?;
+            }
+        }
+        Ok(Step::Worked)
+    }
+
+    fn is_held_back(&self) -> bool {
+        self.outlets.iter().any(|channel| channel.is_full())
+    }
+
+    fn report_need(&mut self) {
         if self.effects.need > self.reported {
             self.reported = self.effects.need;
-            self.report(Report::Need { barriers: self.barriers, need: self.reported })?;
+            self.crew.report(Report::Need { barriers: self.barriers, need: self.reported });
         }
-        Ok(())
     }
 
     /// Runs the operators' wall-clock timers that are due, and says when to call it again.
     fn tick(&mut self) -> Result<Option<Instant>, Failure> {
         let wait_ms = self.output().wake()?.map(|wake_ms| wake_ms.saturating_sub(self.effects.now_ms));
-        Ok(wait_ms
-            .map(|wait_ms| Instant::now() + Duration::from_millis(wait_ms.clamp(0, MAX_SLEEP_MS).cast_unsigned())))
+        Ok(wait_ms.map(|ms| self.effects.now + Duration::from_millis(ms.clamp(0, MAX_SLEEP_MS).cast_unsigned())))
     }
 
     fn pass_barrier(&mut self) -> Result<(), Failure> {
         self.output().close_epoch()?;
-        let next = Effects::new(self.changelog, self.effects.now_ms);
-        let closed = std::mem::replace(&mut self.effects, next);
-        self.report(Report::Closed(Box::new(closed)))?;
+        let next = Effects::new(&self.job.changelog, self.effects.now, self.effects.now_ms);
+        let mut closed = std::mem::replace(&mut self.effects, next);
+        let mut records = std::mem::take(&mut closed.records);
+        if let Some(name) =
+            self.job.plan.settings.dead_letter_topic.as_ref().filter(|_| !closed.dead_letters.is_empty())
+        {
+            dead_letter::write(&closed.dead_letters, &self.crew.deployment.topics[name], closed.now_ms, &mut records)?;
+        }
+        closed.changes.drain_into(&mut records);
+
+        let partitions = records.iter().map(|(partition, _)| *partition).collect();
+        self.crew.hand_in(records);
+        let Effects { counters, unfinished, splits, .. } = closed;
+        self.crew.report(Report::Closed(Share { counters, unfinished, splits, partitions }));
         (self.barriers, self.reported) = (self.barriers + 1, Need::Nothing);
         self.output().open_epoch()
     }
-}
-
-fn run_gate(chain: &mut Chain<'_>, gate: &mut Gate) -> Result<Infallible, Failure> {
-    loop {
-        let wake_at = chain.tick()?;
-        chain.report_need()?;
-        match gate.next(wake_at)? {
-            None => {}
-            Some((input, Message::Rows(rows))) => chain.output().rows_from(input, rows)?,
-            Some((_, Message::Watermark(watermark))) => chain.output().watermark(watermark)?,
-            Some((_, Message::Barrier { idle })) => {
-                chain.effects.idle = idle;
-                chain.pass_barrier()?;
-            }
-        }
-    }
-}
-
-/// Keeps one fetch outstanding for each split, and reads them in the order in which they complete,
-/// but for those of splits that alignment holds back.
-fn run_source(
-    chain: &mut Chain<'_>,
-    reader: &mut SourceReader,
-    barriers: &Receiver<()>,
-) -> Result<Infallible, Failure> {
-    let log = chain.log;
-    let (sender, completed) = crossbeam_channel::unbounded::<(usize, Result<Fetched, Failure>)>();
-    let max_bytes = (PREFETCH_BYTES / reader.splits().max(1)).clamp(MIN_FETCH_BYTES, MAX_FETCH_BYTES);
-    let fetch = |reader: &SourceReader, index: usize| -> Option<PendingFetch> {
-        let ((partition, position), sender) = (reader.next_read(index)?, sender.clone());
-        let done = Box::new(move |fetched| drop(sender.send((index, fetched))));
-        Some(log.fetch(Fetch { partition, offset: position.offset, max_bytes }, done))
-    };
-    let mut pending: Vec<_> = (0..reader.splits()).map(|index| fetch(reader, index)).collect();
-    let (mut lagging, realigned) = (false, reader.realigned());
-    let mut unread = VecDeque::<(usize, Fetched)>::new();
-
-    reader.start(&mut chain.output())?;
-    loop {
-        if lagging != reader.is_lagging() {
-            lagging = !lagging;
-            chain.report(Report::Lag(lagging))?;
-        }
-        let wake_at = chain.tick()?;
-        chain.report_need()?;
-        let next = reader.first_aligned(unread.iter().map(|(index, _)| *index)).filter(|_| !reader.is_full());
-        let deadline =
-            if next.is_some() { Some(Instant::now()) } else { reader.deadline().into_iter().chain(wake_at).min() };
-        select_biased! {
-            recv(barriers) -> asked => {
-                asked.map_err(torn_down)?;
-                reader.close_epoch(&mut chain.output());
-                chain.pass_barrier()?;
-            }
-            recv(completed) -> completed => {
-                let (index, fetched) = completed.map_err(torn_down)?;
-                unread.push_back((index, fetched?));
-            }
-            recv(deadline.map_or_else(crossbeam_channel::never, crossbeam_channel::at)) -> _ => {
-                if let Some((index, fetched)) = next.and_then(|next| unread.remove(next)) {
-                    check_continuity(&**log, reader, index, &fetched)?;
-                    reader.read(index, fetched, &mut chain.output())?;
-                    pending[index] = fetch(reader, index);
-                }
-                reader.handle_time(Instant::now(), |partition| log.offset(partition, OffsetAt::End), &mut chain.output())?;
-            }
-            recv(realigned) -> _ => {}
-        }
-    }
-}
-
-/// Fails if a new leader has replaced records that were read. The restart then finds out whether any was committed.
-fn check_continuity(log: &dyn Log, reader: &SourceReader, index: usize, fetched: &Fetched) -> Result<(), Failure> {
-    if let Some((partition, position)) = reader.next_read(index)
-        && reader.changes_leader(index, fetched)
-        && !position.survives(log.end_of_epoch(partition, position.leader_epoch)?)
-    {
-        return Err(Failure::Transient(format!("an input partition was truncated below offset {}", position.offset)));
-    }
-    Ok(())
 }

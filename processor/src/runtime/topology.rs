@@ -1,121 +1,106 @@
-//! A plan as tasks and channels.
+//! One node's part of a layout, as tasks and channels.
 //!
-//! An operator with one input is fused into its input's task if the edge is forward, or if the job has
-//! one task anyway. Every other edge has a channel from each sending task to each receiving one, so all
-//! tasks of an operator see the same watermarks.
+//! Every edge that is not fused has a channel from each sending task to each receiving one, so all tasks of an
+//! operator see the same watermarks.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crossbeam_channel::Sender;
 use skidway_plan::{Edge, Node, NodeIndex, Operator as Spec, Partitioning};
 
 use super::Job;
+use super::channel::{Channel, ChannelId, Receiver, Sender};
+use super::crew::Crew;
 use super::exchange::{Exchange, Route};
+use super::feed::Feed;
 use super::gate::Gate;
+use super::layout::{TaskId, is_fused};
 use super::task::{Input, Task};
+use crate::Failure;
 use crate::key::KeyGroups;
 use crate::operator::{Blueprint, Link, Operator, Print, Sink, TaskContext};
-use crate::source::{AlignmentGroups, SourceReader};
+use crate::source::SourceReader;
 use crate::state::Restored;
-use crate::{Failure, Topic};
-
-/// How many messages one task may be ahead of another.
-const CHANNEL_CAPACITY: usize = 4;
-
-pub(super) struct Topology {
-    pub tasks: Vec<Task>,
-    /// One for each source task. Dropping them stops the job's tasks.
-    pub barriers: Vec<Sender<()>>,
-}
 
 pub(super) fn build(
-    job: &Job,
-    restored: Restored,
-    sink_topics: &BTreeMap<String, Topic>,
-    seed: u64,
-) -> Result<Topology, Failure> {
-    let mut builder = Builder { job, restored, sink_topics, gates: BTreeMap::new(), seed };
-    let mut topology = Topology { tasks: Vec::new(), barriers: Vec::new() };
-    let source_tasks: usize =
-        job.plan.nodes().iter().filter(|node| node.inputs.is_empty()).map(|node| builder.width(node)).sum();
-
-    let mut groups = AlignmentGroups::default();
-
-    // In topological order, a gate has all its channels before its task is built.
+    crew: &Arc<Crew>,
+    job: &Arc<Job>,
+    mut restored: Restored,
+    now_ms: i64,
+) -> Result<Vec<Task>, Failure> {
+    let (layout, head) = (&crew.deployment.layout, &crew.deployment.head);
+    let source_tasks: usize = job.plan.sources().map(|(source, _)| layout.tasks_of(source).count()).sum();
+    let mut tasks = Vec::new();
     for (index, node) in job.plan.nodes().iter().enumerate() {
-        let (index, parallelism) = (NodeIndex(index), builder.width(node));
-        for task in (0..parallelism).filter(|_| !is_fused(job, node)) {
-            let context = TaskContext { index: task, parallelism, changelog: &job.changelog, limits: &job.limits };
-            topology.tasks.push(if let Spec::Source(spec) = &node.operator {
-                let splits = builder.restored.splits.iter().filter(|(split, _)| split.source == node.id);
-                let splits = splits.skip(task).step_by(parallelism).map(|(split, state)| (split.clone(), *state));
+        let (index, parallelism) = (NodeIndex(index), layout.tasks_of(node.id).count());
+        for (id, place) in layout.tasks_of(node.id).filter(|(_, place)| place.node == crew.site.node) {
+            let task = TaskContext { index: place.index, parallelism, changelog: &job.changelog, limits: &job.limits };
+            let mut builder = Builder { crew, job, restored: &mut restored, id, task, outlets: Vec::new() };
+            let (input, links) = if let Spec::Source(spec) = &node.operator {
+                let splits = place.splits.iter().map(|split| (split.clone(), head.splits[split])).collect();
                 let epoch_bytes = job.limits.epoch_bytes.div_ceil(source_tasks);
-                let reader = SourceReader::new(spec, &job.plan.settings, splits.collect(), epoch_bytes, &mut groups);
-                let (sender, barriers) = crossbeam_channel::bounded(1);
-                topology.barriers.push(sender);
-                Task {
-                    input: Input::Source { reader: Box::new(reader), barriers },
-                    links: builder.after(index, context)?,
-                }
+                let reader = SourceReader::new(spec, &job.plan.settings, splits, epoch_bytes, crew.host().now());
+                (Input::Source(Box::new(Feed::new(reader))), builder.after(index)?)
             } else {
-                let gate = builder.gates.remove(&(index, task)).expect("its inputs were built before it");
-                Task { input: Input::Gate(gate), links: vec![builder.link(index, context)?] }
-            });
+                (builder.gate(node), vec![builder.link(index)?])
+            };
+            tasks.push(Task::new((crew, job, id), input, links, builder.outlets, now_ms));
         }
     }
-    Ok(topology)
+    Ok(tasks)
 }
 
-fn is_fused(job: &Job, node: &Node) -> bool {
-    matches!(&node.inputs[..], [edge] if edge.partitioning == Partitioning::Forward || job.parallelism == 1)
-}
-
+/// Builds one task.
 struct Builder<'a> {
+    crew: &'a Arc<Crew>,
     job: &'a Job,
-    restored: Restored,
-    sink_topics: &'a BTreeMap<String, Topic>,
-    gates: BTreeMap<(NodeIndex, usize), Gate>,
-    seed: u64,
+    restored: &'a mut Restored,
+    id: TaskId,
+    task: TaskContext<'a>,
+    outlets: Vec<Arc<Channel>>,
 }
 
 impl Builder<'_> {
-    /// How many tasks an operator that is not fused has. A source has no more than it has splits.
-    fn width(&self, node: &Node) -> usize {
-        let parallelism = usize::from(self.job.parallelism);
-        match node.operator {
-            Spec::Source(_) => {
-                self.restored.splits.keys().filter(|s| s.source == node.id).count().clamp(1, parallelism)
+    fn gate(&self, node: &Node) -> Input {
+        let (mut gate, mut receivers) = (Gate::default(), Vec::new());
+        for (input, edge) in node.inputs.iter().enumerate() {
+            let mut head = self.job.plan.node(edge.from);
+            while is_fused(self.job, head) {
+                head = self.job.plan.node(head.inputs[0].from);
             }
-            _ => parallelism,
+            for (from, _) in self.crew.deployment.layout.tasks_of(head.id) {
+                gate.add(input);
+                let channel = self.crew.channel(ChannelId { from, to: self.id, input });
+                receivers.push(Receiver::new(self.crew.clone(), channel));
+            }
         }
+        Input::Gate(gate, receivers)
     }
 
-    fn link(&mut self, index: NodeIndex, task: TaskContext<'_>) -> Result<Link, Failure> {
-        let plan = &self.job.plan;
-        let node = plan.node(index);
+    fn link(&mut self, index: NodeIndex) -> Result<Link, Failure> {
+        let (node, deployment) = (self.job.plan.node(index), &self.crew.deployment);
         let operator: Box<dyn Operator> = match &node.operator {
             Spec::Source(_) => unreachable!("a source has no input"),
             Spec::Sink(spec) if spec.topics.is_empty() => Box::new(Print { spec: (**spec).clone() }),
             Spec::Sink(spec) => {
-                self.seed = self.seed.wrapping_add(1);
-                Box::new(Sink::new(spec, self.sink_topics, task.index, self.seed))
+                let seed = (deployment.seed ^ node.id.0).wrapping_add(self.id.0 as u64);
+                Box::new(Sink::new(spec, &deployment.topics, self.task.index, seed))
             }
-            _ => blueprint(self.job, node).build(task, &mut self.restored)?,
+            _ => blueprint(self.job, node).build(self.task, self.restored)?,
         };
-        Ok(Link { operator, next: self.after(index, task)? })
+        Ok(Link { operator, next: self.after(index)? })
     }
 
-    /// What follows an operator within one of its tasks: fused operators, and exchanges to the others.
-    fn after(&mut self, from: NodeIndex, task: TaskContext<'_>) -> Result<Vec<Link>, Failure> {
+    /// What follows an operator within the task: fused operators, and exchanges to the others.
+    fn after(&mut self, from: NodeIndex) -> Result<Vec<Link>, Failure> {
         let mut links = Vec::new();
         for (index, node) in self.job.plan.nodes().iter().enumerate() {
             for (input, edge) in node.inputs.iter().enumerate().filter(|(_, edge)| edge.from == from) {
                 let (combiner, key_column) = blueprint(self.job, node).combiner().unzip();
                 let link = if is_fused(self.job, node) {
-                    self.link(NodeIndex(index), task)?
+                    self.link(NodeIndex(index))?
                 } else {
-                    let route = key_column.map_or_else(|| route(edge, task.index), Route::EncodedKey);
-                    self.exchange(route, NodeIndex(index), input)
+                    let route = key_column.map_or_else(|| route(edge, self.task.index), Route::EncodedKey);
+                    self.exchange(route, node, input)
                 };
                 links.push(match combiner {
                     Some(operator) => Link { operator, next: vec![link] },
@@ -126,13 +111,13 @@ impl Builder<'_> {
         Ok(links)
     }
 
-    fn exchange(&mut self, route: Route, to: NodeIndex, input: usize) -> Link {
-        let connect = |task| {
-            let (sender, receiver) = crossbeam_channel::bounded(CHANNEL_CAPACITY);
-            self.gates.entry((to, task)).or_default().add(input, receiver);
-            sender
+    fn exchange(&mut self, route: Route, to: &Node, input: usize) -> Link {
+        let connect = |(to, _)| {
+            let channel = self.crew.channel(ChannelId { from: self.id, to, input });
+            self.outlets.push(channel.clone());
+            Sender { crew: self.crew.clone(), channel }
         };
-        let receivers = (0..self.job.parallelism.into()).map(connect).collect();
+        let receivers = self.crew.deployment.layout.tasks_of(to.id).map(connect).collect();
         let key_groups = KeyGroups(self.job.changelog.key_groups);
         Link { operator: Box::new(Exchange { route, key_groups, receivers }), next: Vec::new() }
     }

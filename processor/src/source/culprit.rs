@@ -10,11 +10,11 @@ use skidway_plan::{BadRecord, NodeIndex, Operator, Skip, SourceSpec};
 use skidway_protocol::Offset;
 
 use super::decode::RecordDecoder;
-use crate::failure::contain;
+use crate::failure::contain_now;
 use crate::maintenance::scan::{Scan, Standing, each_record};
 use crate::operator::{Effects, Output, Probe, TaskContext};
 use crate::state::Split;
-use crate::{Failure, Fetched, Job, Log, OffsetAt, skip};
+use crate::{Failure, Fetched, Host, Job, Log, OffsetAt, skip};
 
 /// Tasks are never more than this many epochs ahead of the last commit.
 const EPOCHS_AHEAD: usize = 3;
@@ -40,8 +40,8 @@ impl Verdict {
 
 impl Job {
     /// Must follow a run that ended with `cause`.
-    pub fn find_culprit(&self, log: &dyn Log, cause: &str) -> Result<Verdict, Failure> {
-        let Standing { splits, .. } = Standing::read(log, &self.changelog)?;
+    pub async fn find_culprit(&self, log: &dyn Log, host: &dyn Host, cause: &str) -> Result<Verdict, Failure> {
+        let Standing { splits, .. } = Standing::read(log, host, &self.changelog).await?;
         let topics = self.plan.written_topics().map(|name| Some((name.clone(), log.topic(name)?)));
         let Some(topics) = topics.collect::<Option<BTreeMap<_, _>>>() else { return Ok(Verdict::of(cause)) };
         let task = TaskContext { index: 0, parallelism: 1, changelog: &self.changelog, limits: &self.limits };
@@ -50,21 +50,22 @@ impl Job {
         let (mut verdict, mut turns) = (Verdict::of(cause), VecDeque::new());
         for (index, node) in self.plan.nodes().iter().enumerate() {
             let Operator::Source(spec) = &node.operator else { continue };
-            for (split, state) in splits.iter().filter(|(split, _)| split.source == node.id) {
+            for (split, state) in Vec::from_iter(splits.iter().filter(|(split, _)| split.source == node.id)) {
                 let is_spent = |skip: &&Skip| matches!(skip, Skip::Record(bad) if is_in(bad, spec, split) && bad.offset < state.position.offset.0);
                 verdict.spent.extend(self.plan.settings.skips.iter().filter(is_spent).cloned());
                 if log.topic(&split.topic).is_some_and(|topic| topic.id == state.topic) {
                     let partition = state.partition(split);
-                    let start = log.offset(partition, OffsetAt::Start)?.max(state.position.offset);
-                    let end = log.offset(partition, OffsetAt::End)?.min(state.end.unwrap_or(Offset::MAX));
-                    let trial = Trial { log, probe: &probe, source: NodeIndex(index), spec, split, cause, deadline_ms };
+                    let start = log.offset(partition, OffsetAt::Start).await?.max(state.position.offset);
+                    let end = log.offset(partition, OffsetAt::End).await?.min(state.end.unwrap_or(Offset::MAX));
+                    let trial =
+                        Trial { log, host, probe: &probe, source: NodeIndex(index), spec, split, cause, deadline_ms };
                     turns.push_back((trial, Scan { partition, unread: start..end }, 0));
                 }
             }
         }
 
         while let Some((trial, mut scan, bytes)) = turns.pop_front().filter(|_| log.now_ms() < deadline_ms) {
-            let Some((fetched, offsets)) = scan.next(log)? else { continue };
+            let Some((fetched, offsets)) = scan.next(log, host).await? else { continue };
             if let Some((offset, cause)) = trial.search(&fetched, offsets) {
                 return Ok(Verdict { spent: verdict.spent, ..trial.verdict(offset, &cause) });
             }
@@ -86,6 +87,7 @@ fn is_in(record: &BadRecord, spec: &SourceSpec, split: &Split) -> bool {
 /// One split, and the failure that is looked for in it.
 struct Trial<'a> {
     log: &'a dyn Log,
+    host: &'a dyn Host,
     probe: &'a Probe<'a>,
     source: NodeIndex,
     spec: &'a SourceSpec,
@@ -100,7 +102,7 @@ impl Trial<'_> {
         if self.log.now_ms() >= self.deadline_ms {
             return None;
         }
-        let cause = contain(|| self.run(fetched, &offsets)).err()?.to_string();
+        let cause = contain_now(|| self.run(fetched, &offsets)).err()?.to_string();
         let half = (offsets.end.0 - offsets.start.0) / 2;
         if half == 0 {
             return (skip::without_row(&cause) == skip::without_row(self.cause)).then_some((offsets.start, cause));
@@ -111,8 +113,10 @@ impl Trial<'_> {
 
     fn run(&self, fetched: &Fetched, offsets: &Range<Offset>) -> Result<(), Failure> {
         let mut decoder = RecordDecoder::new(self.spec, &self.probe.plan.settings);
-        let (mut links, mut effects) =
-            (self.probe.after(self.source)?, Effects::new(self.probe.task.changelog, self.log.now_ms()));
+        let (mut links, mut effects) = (
+            self.probe.after(self.source)?,
+            Effects::new(self.probe.task.changelog, self.host.now(), self.log.now_ms()),
+        );
         let mut pass_on = |decoder: &mut RecordDecoder, effects: &mut Effects| {
             let rows = decoder.finish()?;
             if let Some(watermark) = self.spec.watermark.as_ref().filter(|_| rows.len() > 0) {

@@ -16,7 +16,7 @@ type Splits = BTreeMap<Split, SplitState>;
 
 /// The splits as they should be now, given those that were restored. Only a job's first start obeys the
 /// startup modes: whatever is found later is read from its beginning.
-pub(crate) fn enumerate(
+pub(crate) async fn enumerate(
     log: &dyn Log,
     plan: &JobPlan,
     restored: &Splits,
@@ -24,7 +24,7 @@ pub(crate) fn enumerate(
     skip_lost: bool,
 ) -> Result<Splits, Failure> {
     let mut splits = Splits::new();
-    for (source, spec) in plan.sources() {
+    for (source, spec) in Vec::from_iter(plan.sources()) {
         if let Feed::Generated(generator) = &spec.feed {
             let (split, end) = (Split { source, topic: String::new(), partition: 0 }, generator.rows.map(Offset));
             let fresh =
@@ -34,7 +34,8 @@ pub(crate) fn enumerate(
         }
         let known = restored.keys().filter(|split| split.source == source).map(|split| split.topic.clone());
         let found = if is_first_start || discovers(spec) { topics(log, plan, spec) } else { spec.topics.clone() };
-        for name in &known.chain(found).collect::<BTreeSet<_>>() {
+        let names: BTreeSet<_> = known.chain(found).collect();
+        for name in &names {
             let known: Vec<_> = of_topic(restored, source, name).collect();
             if !known.is_empty() && known.iter().all(|(_, state)| state.is_finished()) {
                 splits.extend(known.into_iter().map(|(split, state)| (split.clone(), *state)));
@@ -51,7 +52,7 @@ pub(crate) fn enumerate(
             };
             let enumerator = Enumerator { log, source, spec, name, topic, skip_lost };
             let is_new = known.is_empty() && (is_first_start || spec.topics.contains(name));
-            splits.extend(if is_new { enumerator.start()? } else { enumerator.resume(&known)? });
+            splits.extend(if is_new { enumerator.start().await? } else { enumerator.resume(&known).await? });
         }
     }
     Ok(splits)
@@ -106,71 +107,82 @@ struct Enumerator<'a> {
 }
 
 impl Enumerator<'_> {
-    fn start(&self) -> Result<Splits, Failure> {
+    async fn start(&self) -> Result<Splits, Failure> {
         if let Startup::SpecificOffsets(offsets) = &self.spec.startup {
             self.check_partitions(offsets)?;
         }
         if let Bound::SpecificOffsets(offsets) = &self.spec.bound {
             self.check_partitions(offsets)?;
         }
-        (0..self.topic.partitions).map(|index| self.open(index, self.first_offset(index)?)).collect()
+        let mut splits = Splits::new();
+        for index in 0..self.topic.partitions {
+            splits.extend([self.open(index, self.first_offset(index).await?).await?]);
+        }
+        Ok(splits)
     }
 
-    fn resume(&self, known: &[(&Split, &SplitState)]) -> Result<Splits, Failure> {
+    async fn resume(&self, known: &[(&Split, &SplitState)]) -> Result<Splits, Failure> {
         let mut splits = Splits::new();
         let recreated = known.iter().any(|(_, state)| state.topic != self.topic.id);
         if recreated {
             self.lose(format!("topic {} was deleted and created again, so what was unread is lost", self.name))?;
         } else {
             for (split, state) in known {
-                let position = if state.is_finished() { state.position } else { self.checked(split, state.position)? };
+                let position =
+                    if state.is_finished() { state.position } else { self.checked(split, state.position).await? };
                 splits.insert((*split).clone(), SplitState { position, ..**state });
             }
         }
         if recreated || discovers(self.spec) {
             for index in splits.len() as i32..self.topic.partitions {
-                splits.extend([self.open(index, self.offset(index, OffsetAt::Start)?)?]);
+                splits.extend([self.open(index, self.offset(index, OffsetAt::Start).await?).await?]);
             }
         }
         Ok(splits)
     }
 
-    fn open(&self, partition: i32, offset: Offset) -> Result<(Split, SplitState), Failure> {
+    async fn open(&self, partition: i32, offset: Offset) -> Result<(Split, SplitState), Failure> {
         let end = match &self.spec.bound {
             Bound::Unbounded => None,
-            Bound::Latest => Some(self.offset(partition, OffsetAt::End)?),
-            Bound::Timestamp(millis) => Some(self.offset(partition, OffsetAt::Timestamp(*millis))?),
-            Bound::GroupOffsets => Some(self.group_offset(partition)?.unwrap_or(offset)),
+            Bound::Latest => Some(self.offset(partition, OffsetAt::End).await?),
+            Bound::Timestamp(millis) => Some(self.offset(partition, OffsetAt::Timestamp(*millis)).await?),
+            Bound::GroupOffsets => Some(self.group_offset(partition).await?.unwrap_or(offset)),
             Bound::SpecificOffsets(offsets) => Some(offsets.get(&partition).copied().map_or(offset, Offset)),
         };
         let state = SplitState { topic: self.topic.id, position: unread(offset), end, watermark: Watermark::START };
         Ok((self.split(partition), state))
     }
 
-    fn first_offset(&self, index: i32) -> Result<Offset, Failure> {
-        let from_group = |reset| {
-            // The group is asked first, so that its offset is not ahead of an end that was read earlier.
-            let committed = self.group_offset(index)?;
-            let held = self.offset(index, OffsetAt::Start)?..=self.offset(index, OffsetAt::End)?;
-            committed.filter(|offset| held.contains(offset)).map_or_else(|| self.offset(index, reset), Ok)
-        };
-        match &self.spec.startup {
-            Startup::Earliest => self.offset(index, OffsetAt::Start),
-            Startup::Latest => self.offset(index, OffsetAt::End),
-            Startup::Timestamp(millis) => self.offset(index, OffsetAt::Timestamp(*millis)),
-            Startup::GroupOffsets { reset_to_latest: true } => from_group(OffsetAt::End),
-            Startup::GroupOffsets { reset_to_latest: false } => from_group(OffsetAt::Start),
+    async fn first_offset(&self, index: i32) -> Result<Offset, Failure> {
+        let at = match &self.spec.startup {
+            Startup::Earliest => OffsetAt::Start,
+            Startup::Latest => OffsetAt::End,
+            Startup::Timestamp(millis) => OffsetAt::Timestamp(*millis),
+            Startup::GroupOffsets { reset_to_latest: true } => return self.resumed_or(index, OffsetAt::End).await,
+            Startup::GroupOffsets { reset_to_latest: false } => return self.resumed_or(index, OffsetAt::Start).await,
             Startup::SpecificOffsets(offsets) => match offsets.get(&index) {
-                Some(&offset) => Ok(self.checked(&self.split(index), unread(Offset(offset)))?.offset),
-                None => from_group(OffsetAt::Start),
+                Some(&offset) => return Ok(self.checked(&self.split(index), unread(Offset(offset))).await?.offset),
+                None => return self.resumed_or(index, OffsetAt::Start).await,
             },
+        };
+        self.offset(index, at).await
+    }
+
+    /// The group's offset if the log holds it, else `reset`.
+    async fn resumed_or(&self, index: i32, reset: OffsetAt) -> Result<Offset, Failure> {
+        // The group is asked first, so that its offset is not ahead of an end that was read earlier.
+        let committed = self.group_offset(index).await?;
+        let held = self.offset(index, OffsetAt::Start).await?..=self.offset(index, OffsetAt::End).await?;
+        match committed.filter(|offset| held.contains(offset)) {
+            Some(offset) => Ok(offset),
+            None => self.offset(index, reset).await,
         }
     }
 
     /// `position` if the log still holds it, else the nearest that it does hold.
-    fn checked(&self, split: &Split, mut position: Position) -> Result<Position, Failure> {
+    async fn checked(&self, split: &Split, mut position: Position) -> Result<Position, Failure> {
         let offset = position.offset;
-        let start = self.offset(split.partition, OffsetAt::Start)?;
+        let start = self.offset(split.partition, OffsetAt::Start).await?;
         if offset < start {
             self.lose(format!("offsets {offset} to {} of {split} were deleted before they were read", start - 1))?;
             return Ok(unread(start));
@@ -180,13 +192,13 @@ impl Enumerator<'_> {
             return Ok(unread(start));
         }
         if position.leader_epoch != LeaderEpoch::NONE {
-            let (epoch, end) = self.log.end_of_epoch(self.partition(split.partition), position.leader_epoch)?;
+            let (epoch, end) = self.log.end_of_epoch(self.partition(split.partition), position.leader_epoch).await?;
             if !position.survives((epoch, end)) {
                 self.lose(format!("{split} has lost records below offset {offset}, which the job had read"))?;
                 position = unread(end.clamp(start, offset));
             }
         }
-        let end = self.offset(split.partition, OffsetAt::End)?;
+        let end = self.offset(split.partition, OffsetAt::End).await?;
         if position.offset > end {
             self.lose(format!("{split} ends at offset {end}, before the job's position {offset}"))?;
             position = unread(end);
@@ -208,12 +220,13 @@ impl Enumerator<'_> {
         }
     }
 
-    fn group_offset(&self, index: i32) -> Result<Option<Offset>, Failure> {
-        self.spec.group_id.as_ref().map_or(Ok(None), |group| self.log.group_offset(group, self.partition(index)))
+    async fn group_offset(&self, index: i32) -> Result<Option<Offset>, Failure> {
+        let Some(group) = &self.spec.group_id else { return Ok(None) };
+        self.log.group_offset(group, self.partition(index)).await
     }
 
-    fn offset(&self, index: i32, at: OffsetAt) -> Result<Offset, Failure> {
-        self.log.offset(self.partition(index), at)
+    async fn offset(&self, index: i32, at: OffsetAt) -> Result<Offset, Failure> {
+        self.log.offset(self.partition(index), at).await
     }
 
     fn partition(&self, index: i32) -> PartitionId {

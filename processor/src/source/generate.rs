@@ -33,13 +33,13 @@ struct Draw<'a> {
 }
 
 impl RowGenerator {
-    pub fn new(spec: &GeneratorSpec, columns: &RowType) -> Self {
+    pub fn new(spec: &GeneratorSpec, columns: &RowType, now: Instant) -> Self {
         Self {
             spec: spec.clone(),
             schema: columns.to_arrow(),
             columns: columns.columns.iter().map(|column| ColumnBuilder::new(&column.sql_type)).collect(),
             random: fastrand::Rng::new(),
-            due: Instant::now(),
+            due: now,
         }
     }
 

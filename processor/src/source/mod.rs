@@ -1,13 +1,11 @@
 //! Sources: deciding what to read, and turning what is fetched into rows and watermarks.
 
-mod align;
 mod culprit;
 mod decode;
 mod enumerate;
 mod generate;
 mod reader;
 
-pub(crate) use align::AlignmentGroups;
 pub use culprit::Verdict;
 pub(crate) use enumerate::{enumerate, has_new_partitions};
 pub(crate) use reader::SourceReader;

@@ -8,12 +8,10 @@ use std::time::{Duration, Instant};
 
 use arrow::array::AsArray;
 use arrow::datatypes::TimestampMillisecondType;
-use crossbeam_channel::Receiver;
-use skidway_plan::{Bound, Feed, JobSettings, SourceSpec, WatermarkEmit, WatermarkSpec};
+use skidway_plan::{Alignment, Bound, Feed, JobSettings, SourceSpec, WatermarkEmit, WatermarkSpec};
 use skidway_protocol::batch::{BatchError, batches, read_committed};
 use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
 
-use super::align::{AlignmentGroups, Member};
 use super::decode::RecordDecoder;
 use super::generate::RowGenerator;
 use crate::operator::{Need, Output};
@@ -32,7 +30,7 @@ pub(crate) struct SourceReader {
     awaits_splits: bool,
     watermark: Option<WatermarkSpec>,
     idle_timeout: Option<Duration>,
-    alignment: Option<Member>,
+    alignment: Option<Alignment>,
     emitted: Watermark,
     epoch_bytes: usize,
     max_epoch_bytes: usize,
@@ -51,6 +49,8 @@ struct Cursor {
 enum Activity {
     /// When a batch was last read, or was last known to be waiting.
     Since(Instant),
+    /// Silent for the timeout, and waiting to hear where its partition ends.
+    Doubtful,
     Idle,
 }
 
@@ -66,9 +66,9 @@ impl SourceReader {
         settings: &JobSettings,
         splits: Vec<(Split, SplitState)>,
         max_epoch_bytes: usize,
-        groups: &mut AlignmentGroups,
+        now: Instant,
     ) -> Self {
-        let activity = Activity::Since(Instant::now());
+        let activity = Activity::Since(now);
         let cursor = |(split, state)| Cursor { split, state, moved: false, lagging: false, activity };
         let generator = if let Feed::Generated(generator) = &spec.feed { Some(generator) } else { None };
         let watermark = spec.watermark.as_ref();
@@ -77,12 +77,10 @@ impl SourceReader {
             awaits_splits: splits.is_empty() && spec.bound == Bound::Unbounded,
             cursors: splits.into_iter().map(cursor).collect(),
             decoder: RecordDecoder::new(spec, settings),
-            generator: generator.map(|generator| RowGenerator::new(generator, &spec.columns)),
+            generator: generator.map(|generator| RowGenerator::new(generator, &spec.columns, now)),
             watermark: watermark.cloned(),
             idle_timeout: idle_timeout_ms.filter(|ms| *ms > 0 && generator.is_none()).map(Duration::from_millis),
-            alignment: watermark
-                .and_then(|watermark| watermark.alignment.as_ref())
-                .map(|alignment| groups.join(alignment)),
+            alignment: watermark.and_then(|watermark| watermark.alignment.clone()),
             emitted: Watermark::START,
             epoch_bytes: 0,
             max_epoch_bytes,
@@ -99,14 +97,6 @@ impl SourceReader {
         (!state.is_finished() && !split.is_generated()).then(|| (state.partition(split), state.position))
     }
 
-    /// Whether `fetched` is from another leader than the split's last batch. Only then can the log
-    /// have lost what was read, and the caller must check that before [`Self::read`].
-    pub fn changes_leader(&self, index: usize, fetched: &Fetched) -> bool {
-        let last = self.cursors[index].state.position.leader_epoch;
-        let first = batches(&fetched.records).next().and_then(Result::ok);
-        last != LeaderEpoch::NONE && first.is_some_and(|batch| batch.header.leader_epoch != last)
-    }
-
     pub fn is_lagging(&self) -> bool {
         self.cursors.iter().any(|cursor| cursor.lagging)
     }
@@ -116,15 +106,25 @@ impl SourceReader {
         self.epoch_bytes >= self.max_epoch_bytes
     }
 
-    /// The position among `splits` of the first that is not too far ahead of its alignment group to be read.
-    pub fn first_aligned(&self, mut splits: impl Iterator<Item = usize>) -> Option<usize> {
-        let limit = self.alignment.as_ref().map_or(Watermark::END, Member::limit);
-        splits.position(|index| self.cursors[index].state.watermark <= limit)
+    /// The task's alignment group, and its own least watermark: [`Watermark::END`] if it has no split to wait for.
+    pub fn alignment(&self) -> Option<(&str, Watermark)> {
+        let group = &self.alignment.as_ref()?.group;
+        // A split that has had no row has no time to wait for.
+        let least = self.active_watermarks().filter(|watermark| *watermark != Watermark::START).min();
+        Some((group, least.unwrap_or(Watermark::END)))
     }
 
-    /// Has a message when [`Self::first_aligned`] may have changed.
-    pub fn realigned(&self) -> Receiver<()> {
-        self.alignment.as_ref().map_or_else(crossbeam_channel::never, |member| member.woken.clone())
+    /// The position among `splits` of the first that is not too far ahead of its alignment group to be read. The
+    /// split that is furthest behind never is, so a group cannot stall itself.
+    pub fn first_aligned(
+        &self,
+        mut splits: impl Iterator<Item = usize>,
+        least_of: impl FnOnce(&str) -> Watermark,
+    ) -> Option<usize> {
+        let limit = self.alignment.as_ref().map_or(Watermark::END, |alignment| {
+            Watermark(least_of(&alignment.group).0.saturating_add_unsigned(alignment.max_drift_ms))
+        });
+        splits.position(|index| self.cursors[index].state.watermark <= limit)
     }
 
     /// When [`Self::handle_time`] next has something to do.
@@ -136,25 +136,31 @@ impl SourceReader {
         self.open().filter_map(|cursor| cursor.idle_at(timeout)).min()
     }
 
-    /// Generates the rows that are due, or finds the splits that have become idle. A split is idle only if
-    /// `end_of` says that it is read to its end, so a backlog or an open transaction never passes for silence.
-    pub fn handle_time(
-        &mut self,
-        now: Instant,
-        end_of: impl Fn(PartitionId) -> Result<Offset, Failure>,
-        out: &mut Output<'_>,
-    ) -> Result<(), Failure> {
+    /// Generates the rows that are due, or returns the splits that have been silent for the idle timeout.
+    /// Each of those needs a call of [`Self::handle_end`].
+    pub fn handle_time(&mut self, out: &mut Output<'_>) -> Result<Vec<(usize, PartitionId)>, Failure> {
+        let (now, mut silent) = (out.effects.now, Vec::new());
         if self.deadline().is_none_or(|deadline| deadline > now) {
-            return Ok(());
+            return Ok(silent);
         }
-        let Some(timeout) = self.idle_timeout else { return self.generate(now, out) };
-        for cursor in self.cursors.iter_mut().filter(|cursor| !cursor.state.is_finished()) {
-            if cursor.idle_at(timeout).is_some_and(|at| at <= now) {
-                let is_read =
-                    !cursor.lagging && end_of(cursor.state.partition(&cursor.split))? <= cursor.state.position.offset;
-                cursor.activity = if is_read { Activity::Idle } else { Activity::Since(now) };
+        let Some(timeout) = self.idle_timeout else { return self.generate(now, out).map(|()| silent) };
+        for (index, cursor) in self.cursors.iter_mut().enumerate() {
+            if !cursor.state.is_finished() && cursor.idle_at(timeout).is_some_and(|at| at <= now) {
+                cursor.activity = Activity::Doubtful;
+                silent.push((index, cursor.state.partition(&cursor.split)));
             }
         }
+        Ok(silent)
+    }
+
+    /// A silent split is idle only if it is read to this end, so a backlog or an open transaction never passes for silence.
+    pub fn handle_end(&mut self, index: usize, end: Offset, out: &mut Output<'_>) -> Result<(), Failure> {
+        let cursor = &mut self.cursors[index];
+        if cursor.activity != Activity::Doubtful {
+            return Ok(());
+        }
+        let is_read = !cursor.lagging && end <= cursor.state.position.offset;
+        cursor.activity = if is_read { Activity::Idle } else { Activity::Since(out.effects.now) };
         if self.is_idle() {
             // The next tasks learn of it with a barrier.
             out.effects.raise(Need::Barrier);
@@ -185,7 +191,7 @@ impl SourceReader {
         if self.is_idle() {
             out.effects.raise(Need::Barrier);
         }
-        self.cursors[index].activity = Activity::Since(Instant::now());
+        self.cursors[index].activity = Activity::Since(out.effects.now);
         let state = self.cursors[index].state;
         let wanted = state.position.offset..state.end.unwrap_or(Offset::MAX);
         let position = self.position_after(index, &fetched, wanted.end)?;
@@ -313,11 +319,6 @@ impl SourceReader {
     }
 
     fn announce(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
-        if let Some(member) = &self.alignment {
-            // A split that has had no row has no time to wait for.
-            let least = self.active_watermarks().filter(|watermark| *watermark != Watermark::START).min();
-            member.publish(least.unwrap_or(Watermark::END));
-        }
         let least = self.watermark();
         if least > self.emitted {
             self.emitted = least;

@@ -9,7 +9,7 @@ use std::ops::AddAssign;
 
 pub use changelog::Changelog;
 pub(crate) use changelog::{Changes, Entry, deserialize};
-pub(crate) use restore::Restored;
+pub(crate) use restore::{Head, Restored};
 use serde::{Deserialize, Serialize};
 use skidway_plan::OperatorId;
 use skidway_protocol::{Offset, PartitionId, TopicId};
@@ -47,7 +47,7 @@ pub struct Progress {
 }
 
 /// One partition as one source reads it. It goes by the topic's name, so that a re-created topic is noticed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Split {
     pub source: OperatorId,
     pub topic: String,

@@ -3,20 +3,21 @@
 //! It must follow a fence. The ends are then past the markers of every earlier transaction, and
 //! reading `read_committed` up to them gives exactly the last commit, whatever became of a doubtful one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use skidway_plan::OperatorId;
-use skidway_protocol::PartitionId;
 use skidway_protocol::batch::{Record, read_committed};
+use skidway_protocol::{Offset, PartitionId};
 
 use super::changelog::{Entry, deserialize};
 use super::{Changelog, Progress, Split, SplitState, damaged};
 use crate::key::{KeyGroup, KeyGroups};
 use crate::operator::TaskContext;
 use crate::rows::Watermark;
-use crate::{Failure, Fetch, Log, OffsetAt};
+use crate::{Failure, Fetch, Host, Log, OffsetAt};
 
 const FETCH_BYTES: usize = 4 << 20;
 /// Everything that a restore asks for exists, so a fetch that takes this long is stuck.
@@ -24,42 +25,77 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Entries = HashMap<Box<[u8]>, Box<[u8]>>;
 
-#[derive(Default)]
-pub(crate) struct Restored {
+/// What the coordinator needs of the changelog, and tells every node.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Head {
     /// `None` if the job has never committed.
     pub progress: Option<Progress>,
     pub splits: BTreeMap<Split, SplitState>,
+    watermarks: BTreeMap<OperatorId, Watermark>,
+    /// Of each partition. A node with older metadata might ask a deposed leader, and stop short.
+    ends: Vec<Offset>,
+}
+
+impl Head {
+    pub async fn read(log: &dyn Log, host: &dyn Host, changelog: &Changelog) -> Result<Self, Failure> {
+        let mut head = Self::default();
+        for index in 0..changelog.topic.partitions {
+            head.ends.push(log.offset(changelog.topic.partition(index), OffsetAt::End).await?);
+        }
+        replay(log, host, (changelog.topic.partition(0), head.ends[0]), |record| head.apply(record)).await?;
+        Ok(head)
+    }
+
+    /// The operators that have a position or a watermark, some more than once.
+    pub fn operators(&self) -> impl Iterator<Item = OperatorId> {
+        self.splits.keys().map(|split| split.source).chain(self.watermarks.keys().copied())
+    }
+
+    fn apply(&mut self, record: &Record<'_>) -> Result<(), Failure> {
+        match (Entry::parse(record.key.unwrap_or_default())?, record.value) {
+            (Entry::Progress, value) => self.progress = value.map(deserialize).transpose()?,
+            (Entry::Split(split), Some(value)) => drop(self.splits.insert(split, deserialize(value)?)),
+            (Entry::Split(split), None) => drop(self.splits.remove(&split)),
+            (Entry::Watermark(operator), Some(value)) => drop(self.watermarks.insert(operator, deserialize(value)?)),
+            (Entry::Watermark(operator), None) => drop(self.watermarks.remove(&operator)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// One node's state.
+#[derive(Default)]
+pub(crate) struct Restored {
     watermarks: BTreeMap<OperatorId, Watermark>,
     keyed: BTreeMap<(OperatorId, KeyGroup), Entries>,
     unkeyed: BTreeMap<OperatorId, BTreeMap<Vec<u8>, Vec<u8>>>,
 }
 
 impl Restored {
-    pub fn read(log: &dyn Log, changelog: &Changelog) -> Result<Self, Failure> {
-        let mut restored = Self::default();
-        for index in 0..changelog.topic.partitions {
-            replay(log, changelog.topic.partition(index), |record| restored.apply(record))?;
+    pub async fn read(
+        log: &dyn Log,
+        host: &dyn Host,
+        changelog: &Changelog,
+        head: &Head,
+        owns: &(dyn Fn(KeyGroup) -> bool + Sync),
+    ) -> Result<Self, Failure> {
+        let mut restored = Self { watermarks: head.watermarks.clone(), ..Self::default() };
+        let (groups, partitions) = (KeyGroups(changelog.key_groups), head.ends.len());
+        let owned = (0..groups.0).map(KeyGroup).filter(|group| owns(*group));
+        let wanted: BTreeSet<_> = owned.map(|group| groups.owner(group, partitions)).chain([0]).collect();
+        for index in wanted {
+            let range = (changelog.topic.partition(index as i32), head.ends[index]);
+            replay(log, host, range, |record| restored.apply(record, owns)).await?;
         }
         Ok(restored)
-    }
-
-    /// Reads the job's progress, and keeps no state.
-    pub fn read_progress(log: &dyn Log, changelog: &Changelog) -> Result<Option<Progress>, Failure> {
-        let mut progress = None;
-        replay(log, changelog.topic.partition(0), |record| {
-            if let Entry::Progress = Entry::parse(record.key.unwrap_or_default())? {
-                progress = record.value.map(deserialize).transpose()?;
-            }
-            Ok(())
-        })?;
-        Ok(progress)
     }
 
     /// Every operator that has state, some more than once.
     pub fn operators(&self) -> impl Iterator<Item = OperatorId> {
         let keyed = self.keyed.iter().filter(|(_, entries)| !entries.is_empty()).map(|((operator, _), _)| *operator);
         let unkeyed = self.unkeyed.iter().filter(|(_, entries)| !entries.is_empty()).map(|(operator, _)| *operator);
-        self.splits.keys().map(|split| split.source).chain(self.watermarks.keys().copied()).chain(keyed).chain(unkeyed)
+        keyed.chain(unkeyed)
     }
 
     /// All of the operator's entries that have no key, as names and values, sorted.
@@ -88,14 +124,10 @@ impl Restored {
         })
     }
 
-    fn apply(&mut self, record: &Record<'_>) -> Result<(), Failure> {
+    fn apply(&mut self, record: &Record<'_>, owns: &dyn Fn(KeyGroup) -> bool) -> Result<(), Failure> {
         match (Entry::parse(record.key.unwrap_or_default())?, record.value) {
-            (Entry::Progress, value) => self.progress = value.map(deserialize).transpose()?,
-            (Entry::Split(split), Some(value)) => drop(self.splits.insert(split, deserialize(value)?)),
-            (Entry::Split(split), None) => drop(self.splits.remove(&split)),
-            (Entry::Watermark(operator), Some(value)) => drop(self.watermarks.insert(operator, deserialize(value)?)),
-            (Entry::Watermark(operator), None) => drop(self.watermarks.remove(&operator)),
-            (Entry::Mark(_), _) => {}
+            (Entry::Progress | Entry::Split(_) | Entry::Watermark(_) | Entry::Mark(_), _) => {}
+            (Entry::Keyed(_, group, _), _) if !owns(group) => {}
             (Entry::Unkeyed(operator, name), value) => {
                 let entries = self.unkeyed.entry(operator).or_default();
                 match value {
@@ -117,15 +149,16 @@ impl Restored {
 
 /// A reader slower than the cleaner can see a value and then miss the tombstone that deleted it. The value is gone by
 /// then too, so a second pass that finds as many records shows that this did not happen.
-fn replay(
+async fn replay(
     log: &dyn Log,
-    partition: PartitionId,
+    host: &dyn Host,
+    range: (PartitionId, Offset),
     apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let started_ms = log.now_ms();
-    let records = scan(log, partition, apply)?;
+    let records = scan(log, host, range, apply).await?;
     if log.now_ms() - started_ms >= Changelog::TOMBSTONE_RETENTION_MS / 2
-        && scan(log, partition, |_| Ok(()))? != records
+        && scan(log, host, range, |_| Ok(())).await? != records
     {
         return Err(Failure::Transient("the changelog was compacted while it was being read".into()));
     }
@@ -133,19 +166,18 @@ fn replay(
 }
 
 /// Returns how many records there were.
-fn scan(
+async fn scan(
     log: &dyn Log,
-    partition: PartitionId,
+    host: &dyn Host,
+    (partition, end): (PartitionId, Offset),
     mut apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
 ) -> Result<u64, Failure> {
     let mut count = 0;
-    let (mut offset, end) = (log.offset(partition, OffsetAt::Start)?, log.offset(partition, OffsetAt::End)?);
+    let mut offset = log.offset(partition, OffsetAt::Start).await?;
     while offset < end {
-        let (sender, receiver) = crossbeam_channel::bounded(1);
-        let fetch = Fetch { partition, offset, max_bytes: FETCH_BYTES };
-        let _pending = log.fetch(fetch, Box::new(move |fetched| drop(sender.send(fetched))));
-        let stuck = |_| Failure::Transient(format!("changelog partition {} is stuck at {offset}", partition.index));
-        let fetched = receiver.recv_timeout(FETCH_TIMEOUT).map_err(stuck)??;
+        let fetch = log.fetch(Fetch { partition, offset, max_bytes: FETCH_BYTES });
+        let stuck = || Failure::Transient(format!("changelog partition {} is stuck at {offset}", partition.index));
+        let fetched = host.timeout(FETCH_TIMEOUT, fetch).await.ok_or_else(stuck)??;
 
         let mut batches = read_committed(&fetched.records, fetched.aborted);
         for batch in &mut batches {

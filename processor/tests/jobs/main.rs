@@ -8,6 +8,7 @@ mod operators;
 mod plans;
 mod running;
 mod sinks;
+mod sites;
 mod sources;
 mod watermarks;
 mod windows;

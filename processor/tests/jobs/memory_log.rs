@@ -1,13 +1,15 @@
 //! The log traits over memory, with Kafka's markers, last stable offset, aborted list and leader epochs.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
+use bytes::Bytes;
+use futures_util::future::ready;
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
-use skidway_processor::{
-    Failure, Fetch, FetchDone, Fetched, Log, OffsetAt, PendingFetch, Position, Topic, Transaction, Writer,
-};
+use skidway_processor::{Appended, Failure, Fetch, Fetched, Log, OffsetAt, Pending, Position, Ticket, Topic};
 use skidway_protocol::batch::{AbortedTransaction, BatchBuilder, Marker, Outcome, ValidBatch, read_committed};
 use skidway_protocol::{Codec, LeaderEpoch, Offset, PartitionId, ProducerEpoch, ProducerId, TopicId};
 
@@ -28,6 +30,8 @@ pub enum Crash {
     AfterMarkers,
 }
 
+type FetchDone = Box<dyn FnOnce(Result<Fetched, Failure>) + Send>;
+
 #[derive(Clone, Default)]
 pub struct MemoryLog(Arc<(Mutex<State>, Condvar)>);
 
@@ -38,6 +42,8 @@ pub struct State {
     fetches: Vec<(Fetch, FetchDone)>,
     writer_epoch: i16,
     prepared: bool,
+    /// What the open transaction has been given. It reaches the partitions when its fate is drawn.
+    staged: BTreeMap<PartitionId, Vec<ValidBatch>>,
     /// The fate of each of the next commits.
     pub crashes: VecDeque<Option<Crash>>,
     pub commits: usize,
@@ -235,28 +241,31 @@ impl State {
         }
     }
 
-    fn commit(&mut self, epoch: i16, transaction: Transaction) -> Result<(), Failure> {
-        if epoch != self.writer_epoch {
-            return Err(Failure::Transient("fenced".into()));
-        }
-        assert!(!self.has_open_transaction(), "a writer was used after a failure");
-        for (id, position) in transaction.consumed {
-            let log = self.partition_by_id(id)?;
-            if position.leader_epoch != LeaderEpoch::NONE && !position.survives(log.end_of_epoch(position.leader_epoch))
-            {
-                return Err(Failure::Transient("consumed input is gone".into()));
-            }
-            log.durable = log.durable.max(position.offset);
-        }
+    fn check(&self, ticket: Ticket) -> Result<(), Failure> {
+        if ticket.epoch.0 == self.writer_epoch { Ok(()) } else { Err(Failure::Transient("fenced".into())) }
+    }
 
+    fn make_durable(&mut self, id: PartitionId, position: Position) -> Result<(), Failure> {
+        let log = self.partition_by_id(id)?;
+        if position.leader_epoch != LeaderEpoch::NONE && !position.survives(log.end_of_epoch(position.leader_epoch)) {
+            return Err(Failure::Transient("consumed input is gone".into()));
+        }
+        log.durable = log.durable.max(position.offset);
+        Ok(())
+    }
+
+    fn commit(&mut self, ticket: Ticket) -> Result<(), Failure> {
+        self.check(ticket)?;
+        assert!(!self.has_open_transaction(), "a ticket was used after a failure");
+        let staged = std::mem::take(&mut self.staged);
         let crash = self.crashes.pop_front().flatten();
         let half = |count: usize, when: bool| if when { count.div_ceil(2) } else { count };
-        let ids: Vec<_> = transaction.batches.keys().copied().collect();
+        let ids: Vec<_> = staged.keys().copied().collect();
         let appended = half(ids.len(), matches!(crash, Some(Crash::WhileAppending)));
-        for (id, batches) in transaction.batches.into_iter().take(appended) {
+        for (id, batches) in staged.into_iter().take(appended) {
             for mut batch in batches {
                 assert!(batch.size() <= MAX_BATCH_BYTES);
-                batch.set_producer(JOB_PRODUCER, ProducerEpoch(epoch), 0, true);
+                batch.set_producer(JOB_PRODUCER, ticket.epoch, 0, true);
                 self.partition_by_id(id)?.append(batch);
             }
         }
@@ -286,6 +295,10 @@ impl MemoryLog {
         result
     }
 
+    fn answer<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> Result<T, Failure>) -> Pending<'static, T> {
+        Box::pin(ready(self.with(change)))
+    }
+
     #[track_caller]
     pub fn wait_until(&self, holds: impl Fn(&State) -> bool) {
         let (state, changed) = &*self.0;
@@ -302,8 +315,8 @@ impl Log for MemoryLog {
         self.with(|state| state.topics.keys().cloned().collect())
     }
 
-    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Result<Offset, Failure> {
-        self.with(|state| {
+    fn offset(&self, partition: PartitionId, at: OffsetAt) -> Pending<'_, Offset> {
+        self.answer(|state| {
             state.partition_by_id(partition).map(|log| match at {
                 OffsetAt::Start => log.start,
                 OffsetAt::End => log.end,
@@ -312,50 +325,81 @@ impl Log for MemoryLog {
         })
     }
 
-    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Result<(LeaderEpoch, Offset), Failure> {
-        self.with(|state| state.partition_by_id(partition).map(|log| log.end_of_epoch(epoch)))
+    fn end_of_epoch(&self, partition: PartitionId, epoch: LeaderEpoch) -> Pending<'_, (LeaderEpoch, Offset)> {
+        self.answer(|state| state.partition_by_id(partition).map(|log| log.end_of_epoch(epoch)))
     }
 
-    fn group_offset(&self, group: &str, partition: PartitionId) -> Result<Option<Offset>, Failure> {
-        Ok(self.with(|state| state.groups.get(&(group.into(), partition)).copied()))
+    fn group_offset<'a>(&'a self, group: &'a str, partition: PartitionId) -> Pending<'a, Option<Offset>> {
+        self.answer(|state| Ok(state.groups.get(&(group.into(), partition)).copied()))
     }
 
-    fn fetch(&self, fetch: Fetch, done: FetchDone) -> PendingFetch {
+    fn fetch(&self, fetch: Fetch) -> Pending<'static, Fetched> {
+        let slot = Arc::new(Mutex::new((None, Waker::noop().clone())));
+        let theirs = slot.clone();
+        let done = move |fetched| {
+            let mut slot = theirs.lock();
+            slot.0 = Some(fetched);
+            slot.1.wake_by_ref();
+        };
         self.with(|state| {
             if let Some(hook) = state.before_fetch {
                 hook(state, fetch);
             }
-            state.fetches.push((fetch, done));
+            state.fetches.push((fetch, Box::new(done)));
         });
-        Box::new(())
+        Box::pin(poll_fn(move |context| {
+            let mut slot = slot.lock();
+            slot.1.clone_from(context.waker());
+            slot.0.take().map_or(Poll::Pending, Poll::Ready)
+        }))
     }
 
-    fn fence(&self) -> Result<Box<dyn Writer>, Failure> {
-        self.with(|state| {
+    fn fence(&self) -> Pending<'_, Ticket> {
+        self.answer(|state| {
             let outcome = if std::mem::take(&mut state.prepared) { Outcome::Commit } else { Outcome::Abort };
             state.partitions.values_mut().for_each(|log| log.end_transaction(JOB_PRODUCER, outcome));
+            state.staged.clear();
             state.writer_epoch += 1;
-            Ok(Box::new(MemoryWriter { log: self.clone(), epoch: state.writer_epoch }) as _)
+            Ok(Ticket { producer: JOB_PRODUCER, epoch: ProducerEpoch(state.writer_epoch) })
         })
     }
 
-    fn mirror(&self, positions: &[(PartitionId, Position)]) -> Result<(), Failure> {
-        self.with(|state| state.mirror.extend(positions.iter().map(|(id, position)| (*id, position.offset))));
-        Ok(())
+    fn begin(&self, ticket: Ticket, partitions: Vec<PartitionId>) -> Pending<'_, ()> {
+        self.answer(|state| {
+            state.check(ticket)?;
+            state.staged = partitions.into_iter().map(|id| (id, Vec::new())).collect();
+            Ok(())
+        })
+    }
+
+    fn append(&self, ticket: Ticket, partition: PartitionId, batches: Vec<ValidBatch>) -> Pending<'_, Appended> {
+        self.answer(|state| {
+            state.check(ticket)?;
+            state.staged.get_mut(&partition).expect("the transaction began with it").extend(batches);
+            Ok(Appended::Whole)
+        })
+    }
+
+    fn make_durable(&self, partition: PartitionId, position: Position) -> Pending<'_, ()> {
+        self.answer(|state| state.make_durable(partition, position))
+    }
+
+    fn commit(&self, ticket: Ticket) -> Pending<'_, Ticket> {
+        self.answer(|state| state.commit(ticket).map(|()| ticket))
+    }
+
+    fn mirror(&self, positions: Vec<(PartitionId, Position)>) -> Pending<'_, ()> {
+        self.answer(|state| {
+            state.mirror.extend(positions.iter().map(|(id, position)| (*id, position.offset)));
+            Ok(())
+        })
     }
 
     fn now_ms(&self) -> i64 {
         START_MS + self.0.0.lock().elapsed_ms
     }
-}
 
-struct MemoryWriter {
-    log: MemoryLog,
-    epoch: i16,
-}
-
-impl Writer for MemoryWriter {
-    fn commit(&mut self, transaction: Transaction) -> Result<(), Failure> {
-        self.log.with(|state| state.commit(self.epoch, transaction))
+    fn recipe(&self) -> Option<Bytes> {
+        Some(Bytes::new())
     }
 }

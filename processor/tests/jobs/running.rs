@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use skidway_plan::JobPlan;
-use skidway_processor::{Changelog, Control, Counters, Job, Limits, Log, Outcome, Phase};
+use skidway_processor::{Changelog, Control, Counters, Job, Limits, Log, Outcome, Phase, block_on};
 
 use crate::memory_log::MemoryLog;
+use crate::sites::sites;
 
 /// Only a test that is going to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -38,7 +39,8 @@ impl Running {
         let ((on_phase, phases), (on_end, outcome)) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded(1));
         let control = Arc::new(Control::new(move || on_phase.send(()).unwrap_or_default()));
         let (log, theirs): (Arc<dyn Log>, _) = (Arc::new(log.clone()), control.clone());
-        std::thread::spawn(move || on_end.send(job.run(&log, &theirs)));
+        let sites = sites(&job, &log);
+        std::thread::spawn(move || on_end.send(block_on(job.run(&sites[0], &log, &theirs))));
         Self { control, phases, outcome }
     }
 
