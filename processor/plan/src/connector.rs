@@ -1,10 +1,11 @@
 //! Sources and sinks: the options of Flink's connectors that shape a result.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use regex::Regex;
 
-use crate::{Column, ExpressionRef, Format, GeneratorSpec, RowType, SqlType};
+use crate::{Column, ExpressionRef, Format, GeneratorSpec, Partitioner, RowType, SqlType};
 
 /// The kinds of row that a source emits, or that a sink takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,7 +153,8 @@ pub enum Bound {
     SpecificOffsets(BTreeMap<i32, i64>),
 }
 
-/// Each partition's watermark is the greatest value that `expression` has had in it.
+/// Each partition's watermark is the greatest value that `expression` has had in it, or that a stage of users' code
+/// has reported for its rows.
 #[derive(Clone, Debug)]
 pub struct WatermarkSpec {
     /// Over the source's own columns, so with computed columns written out. Gives a millisecond timestamp.
@@ -248,7 +250,7 @@ pub enum SinkMetadata {
 }
 
 /// `sink.partitioner`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum SinkPartitioner {
     /// Murmur2 of the key's bytes; without a key, one partition for a while.
     #[default]
@@ -257,4 +259,5 @@ pub enum SinkPartitioner {
     Random,
     /// The task's index, modulo `sink.parallelism` if that is set, modulo the partition count.
     Fixed(Option<u16>),
+    Custom(Arc<dyn Partitioner>),
 }

@@ -131,6 +131,8 @@ pub enum Operator {
     /// Turns an updating stream, in which rows may share the key that its input edge hashes by, into upserts by that
     /// key: an insert or an update's addition with the latest row left, or a delete when none is.
     Materialize,
+    /// A stage of a job that is written in Rust.
+    Guest(crate::GuestSpec),
     Sink(Box<SinkSpec>),
 }
 
@@ -243,6 +245,7 @@ impl JobPlan {
                 require(matches!(edges[0].partitioning, Partitioning::KeyHash(_)), "upserts are not hashed by a key")?;
                 Ok((*input).clone())
             }
+            (Operator::Guest(spec), [_, ..]) => spec.output(edges).ok_or(PlanError("a stage does not fit its edges")),
             (Operator::Sink(spec), [input]) => check_sink(spec, input).map(|()| RowType::default()),
             _ => Err(PlanError("an operator has the wrong number of inputs")),
         }

@@ -10,6 +10,7 @@ mod expression;
 mod format;
 mod generator;
 mod graph;
+mod guest;
 mod join;
 mod rank;
 mod row;
@@ -29,6 +30,10 @@ pub use generator::{GeneratedValues, Generator, GeneratorSpec};
 pub use graph::{
     CalcSpec, DEFAULT_KEY_GROUPS, Edge, JobPlan, JobSettings, Node, NodeIndex, Operator, OperatorId, Partitioning,
     PlanError,
+};
+pub use guest::{
+    Call, Emitted, Entries, Event, Exported, Functions, GuestError, GuestHeader, GuestRole, GuestSpec, GuestState,
+    KeyAndValue, Partitioner, Reply, Stage, StageTask, guest_column, guest_entry,
 };
 pub use join::{JoinKey, JoinKind, JoinMode, JoinSpec};
 pub use rank::{RankMode, RankSpec, SortKey};

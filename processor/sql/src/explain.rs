@@ -123,6 +123,7 @@ fn physical(operator: &Operator) -> (String, bool) {
         Operator::Unnest(_) => ("Unnest".into(), false),
         Operator::Normalize => ("Recall replaced rows".into(), true),
         Operator::Materialize => ("Keep the latest row of each sink key".into(), true),
+        Operator::Guest(spec) => (spec.name.clone(), spec.is_stateful()),
         Operator::Sink(spec) => (format!("Sink {}", spec.table), false),
     }
 }

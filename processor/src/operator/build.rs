@@ -63,6 +63,7 @@ impl Blueprint<'_> {
             }
             Spec::Over(spec) => self.keyed(Over::new(spec, input), task, restored),
             Spec::Rank(spec) => self.keyed(Rank::new(spec), task, restored),
+            Spec::Guest(spec) => super::guest::build(node, spec, task, restored),
             Spec::Normalize => self.keyed(Normalize::new(has_ttl), task, restored),
             Spec::Materialize => self.keyed(Materialize::default(), task, restored),
             Spec::Join(spec) => {

@@ -6,6 +6,7 @@
 mod aggregate;
 mod build;
 mod calc;
+mod guest;
 mod join;
 mod keyed;
 mod print;
@@ -41,6 +42,11 @@ pub(crate) trait Operator: Send {
     /// The least watermark of the inputs has risen.
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         out.watermark(watermark)
+    }
+
+    /// The watermark that the operator, which is fused to a source, has found in the rows that it last took.
+    fn take_reported_watermark(&mut self) -> Option<Watermark> {
+        None
     }
 
     /// The wall-clock time at which the operator next has something to do without being sent anything.
@@ -93,6 +99,10 @@ impl<'a> Output<'a> {
 
     pub fn watermark(&mut self, watermark: Watermark) -> Result<(), Failure> {
         self.each(|operator, out| operator.advance(watermark, out))
+    }
+
+    pub fn take_reported_watermark(&mut self) -> Option<Watermark> {
+        self.links.iter_mut().find_map(|link| link.operator.take_reported_watermark())
     }
 
     /// Wakes the operators whose time has come, and says when the next one's will.

@@ -26,6 +26,7 @@ impl Probe<'_> {
                     (Spec::Sink(spec), _) if spec.topics.is_empty() => Box::new(Unwritten((**spec).clone())),
                     (Spec::Sink(spec), _) => Box::new(Sink::new(spec, self.topics, 0, 0)),
                     (Spec::Normalize | Spec::Materialize, _) => Box::new(Additions),
+                    (Spec::Guest(spec), _) if spec.is_stateful() => continue,
                     (keyed, Partitioning::KeyHash(_)) => {
                         links.push(Link { operator: Box::new(NeedsTime(time_of(keyed, input))), next: Vec::new() });
                         continue;

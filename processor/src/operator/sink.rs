@@ -36,6 +36,15 @@ struct Target {
     turn: usize,
 }
 
+/// A record that waits for a user's partitioner, which takes a batch at a time.
+struct Unplaced<'a> {
+    topic: usize,
+    timestamp: i64,
+    /// The key and the value.
+    parts: [Option<Vec<u8>>; 2],
+    headers: Vec<Header<'a>>,
+}
+
 impl Sink {
     /// `topics` must hold each of the spec's topics.
     pub fn new(spec: &SinkSpec, topics: &BTreeMap<String, Topic>, task: usize, seed: u64) -> Self {
@@ -91,6 +100,22 @@ impl Sink {
         buffer.clear();
         let written = encoder.encode(columns, row, kind, buffer).map_err(|cause| self.refuse(cause))?;
         Ok((written == Written::Message).then_some(buffer))
+    }
+
+    fn place(&mut self, records: &[Unplaced<'_>]) -> Result<(), Failure> {
+        let SinkPartitioner::Custom(partitioner) = &self.spec.partitioner else { return Ok(()) };
+        for (topic, (name, target)) in self.spec.topics.iter().zip(&mut self.targets).enumerate() {
+            let own = || records.iter().filter(|record| record.topic == topic);
+            let parts: Vec<_> = own().map(|record| record.parts.each_ref().map(Option::as_deref)).collect();
+            let chosen = partitioner.partition(name, target.batchers.len(), &parts);
+            let chosen = chosen.map_err(|error| refusal(&self.spec, error))?;
+            for ((record, [key, value]), partition) in own().zip(parts).zip(chosen) {
+                let pushed =
+                    target.batchers[partition].push_with_headers(record.timestamp, key, value, &record.headers);
+                pushed.map_err(|error| refusal(&self.spec, format!("topic {name}: {error}")))?;
+            }
+        }
+        Ok(())
     }
 
     /// The target, the timestamp and the headers that a row's metadata columns ask for.
@@ -155,6 +180,7 @@ impl Operator for Sink {
         let columns: Vec<_> = rows.batch.columns().iter().map(|array| ColumnView::new(array)).collect();
         let (mut key_bytes, mut value_bytes) = (Vec::new(), Vec::new());
         let kinds = rows.kinds.as_deref().unwrap_or_default();
+        let mut unplaced = Vec::new();
         for row in 0..rows.len() {
             if self.is_replaced(&columns, kinds, row) {
                 continue;
@@ -173,7 +199,16 @@ impl Operator for Sink {
 
             let target = &mut self.targets[topic];
             let partitions = target.batchers.len();
-            let partition = match (self.spec.partitioner, key) {
+            let partition = match (&self.spec.partitioner, key) {
+                (SinkPartitioner::Custom(_), _) => {
+                    unplaced.push(Unplaced {
+                        topic,
+                        timestamp,
+                        parts: [key, value].map(|part| part.map(Vec::from)),
+                        headers,
+                    });
+                    continue;
+                }
                 (SinkPartitioner::Default, Some(key)) => partition_for_key(key, partitions as i32) as usize,
                 (SinkPartitioner::Default | SinkPartitioner::RoundRobin, _) => target.turn % partitions,
                 (SinkPartitioner::Random, _) => self.random.usize(..partitions),
@@ -189,6 +224,8 @@ impl Operator for Sink {
             }
             out.effects.counters.records_out += 1;
         }
+        self.place(&unplaced)?;
+        out.effects.counters.records_out += unplaced.len() as u64;
         out.effects.raise(Need::Output);
         Ok(())
     }

@@ -290,6 +290,10 @@ impl SourceReader {
             state.watermark = state.watermark.max(as_watermark(mark));
         }
         out.rows(rows.slice(start, rows.len()))?;
+        if let Some(Watermark(mark)) = out.take_reported_watermark() {
+            let state = &mut self.cursors[index].state;
+            state.watermark = state.watermark.max(as_watermark(mark));
+        }
         self.announce(out)
     }
 

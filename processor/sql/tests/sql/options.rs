@@ -91,7 +91,7 @@ fn keys_and_metadata_are_read_and_written() {
     assert_eq!(sink.key.as_ref().unwrap().fields, [("id".to_owned(), 0)]);
     assert_eq!(sink.value.fields, [("item".to_owned(), 2)]);
     assert_eq!(
-        (&sink.metadata[..], sink.partitioner),
+        (&sink.metadata[..], sink.partitioner.clone()),
         (&[(SinkMetadata::Timestamp, 1)][..], SinkPartitioner::RoundRobin)
     );
 }

@@ -92,6 +92,11 @@ impl RowBuilder {
         Ok(self)
     }
 
+    /// Counts the size of values that were not [`Self::encoded`] toward filling the batch.
+    pub fn add_bytes(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
     /// Returns whether the batch is now full.
     pub fn end_row(&mut self, kind: RowKind) -> Result<bool, Failure> {
         if std::mem::take(&mut self.next_column) != self.columns.len() {
