@@ -39,6 +39,16 @@ impl Supervisor {
         self.jobs.describe(name).await.map_err(|error| error.to_string())
     }
 
+    /// As `POST /api/v1/jobs/NAME/rescale`.
+    pub async fn rescale(&self, name: &str, parallelism: u16) -> Result<JobView, String> {
+        self.jobs.rescale(name, parallelism).await.map_err(|error| error.to_string())
+    }
+
+    /// As `job stop --drain`, without waiting for the job to finish.
+    pub async fn drain(&self, name: &str) -> Result<JobView, String> {
+        self.jobs.drain(name).await.map_err(|error| error.to_string())
+    }
+
     /// Lets each job with a part here commit what it has done. Their records stay as they are, so they go on elsewhere.
     pub async fn stop(&self) {
         self.shutdown.set(Shutdown::Gently);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use skidway_broker::{Answer, Broker, Principal};
-use skidway_protocol::batch::{AbortedTransaction, ValidBatch};
+use skidway_protocol::batch::{AbortedTransaction, BatchBuilder, ValidBatch};
 use skidway_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
@@ -13,9 +13,9 @@ use skidway_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use skidway_protocol::messages::metadata_request::MetadataRequestTopic;
 use skidway_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use skidway_protocol::messages::*;
-use skidway_protocol::{ErrorCode, Isolation, NodeId, Offset, ProducerEpoch, StrBytes};
+use skidway_protocol::{Codec, ErrorCode, Isolation, NodeId, Offset, ProducerEpoch, StrBytes};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, START_OF_TIME_MS};
 
 const BACKOFF_MS: u64 = 60;
 
@@ -155,6 +155,13 @@ impl Client {
         let partition = &response.responses[0].partition_responses[0];
         assert!(partition.error_code == 0 || partition.base_offset == -1, "an error carries an offset: {partition:?}");
         checked(partition.error_code).map(|()| Offset(partition.base_offset))
+    }
+
+    /// One Produce of these values, with no producer id.
+    pub async fn write(&self, node: NodeId, partition: (&str, i32), values: &[String]) -> Result<Offset, ErrorCode> {
+        let mut batch = BatchBuilder::new(Codec::None);
+        values.iter().for_each(|value| batch.push(START_OF_TIME_MS, None, Some(value.as_bytes())));
+        self.produce(node, 11, partition, None, &batch.finish()).await
     }
 
     /// One Fetch that waits a little: the batches, and the aborted transactions among them.

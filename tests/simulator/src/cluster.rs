@@ -8,18 +8,20 @@ use parking_lot::Mutex;
 use skidway_broker::metadata::{Endpoint, Image, PartitionState};
 use skidway_broker::{Broker, Environment, Host, Lane, ReplicaView};
 use skidway_config::NodeSettings;
+use skidway_node::Supervisor;
 use skidway_protocol::batch::BatchHeader;
 use skidway_protocol::{NodeId, Offset, PartitionId};
 use skidway_storage::sim::SimDisk;
 
 use crate::invariants::Invariants;
+use crate::jobs::JobHost;
 use crate::network::{Link, Network, peer_address};
 use crate::world::{Process, World};
 
 pub(crate) const DATA_DIR: &str = "/data";
 pub(crate) const START_OF_TIME_MS: i64 = 1_800_000_000_000;
 /// How long, on the virtual clock, a condition that should come about may take.
-const PATIENCE_MS: u64 = 120_000;
+pub(crate) const PATIENCE_MS: u64 = 120_000;
 
 /// Small and quick, so that a few simulated seconds see rolls, checkpoints, snapshots and compactions.
 const SETTINGS: [(&str, &str); 14] = [
@@ -47,11 +49,13 @@ pub struct Spec {
     pub settings: Vec<(&'static str, String)>,
     /// Off for a run that loses committed records on purpose, as an unclean election does.
     pub keeps_committed_records: bool,
+    /// The nodes that run jobs. With none, a job is only a record that the controller places anywhere.
+    pub job_nodes: Vec<NodeId>,
 }
 
 impl Default for Spec {
     fn default() -> Self {
-        Self { nodes: 3, voters: 3, settings: Vec::new(), keeps_committed_records: true }
+        Self { nodes: 3, voters: 3, settings: Vec::new(), keeps_committed_records: true, job_nodes: Vec::new() }
     }
 }
 
@@ -84,6 +88,7 @@ impl std::ops::Deref for Cluster {
 struct Node {
     disk: SimDisk,
     running: Option<(Process, Arc<Broker>)>,
+    supervisor: Option<Supervisor>,
     /// The disk's count of deaths when the process started. A higher one means that it died inside a write.
     deaths: u64,
     clock_offset_ms: i64,
@@ -144,6 +149,7 @@ impl Cluster {
                 Node {
                     disk,
                     running: None,
+                    supervisor: None,
                     deaths: 0,
                     clock_offset_ms: 0,
                     stalled_until_ms: 0,
@@ -171,6 +177,10 @@ impl Cluster {
 
     pub(crate) fn process(&self, id: NodeId) -> Option<(Process, Arc<Broker>)> {
         self.with_node(id, |node| node.running.clone())
+    }
+
+    pub(crate) fn supervisor(&self, id: NodeId) -> Option<Supervisor> {
+        self.with_node(id, |node| node.supervisor.clone())
     }
 
     /// The broker that is running on a node, if any.
@@ -213,12 +223,16 @@ impl Cluster {
             endpoints: vec![Endpoint { listener: "PLAINTEXT".to_owned(), host: format!("node{id}"), port: 9092 }],
             peer_address: Some(peer_address(id)),
             http_address: None,
-            runs_jobs: true,
+            runs_jobs: self.spec.job_nodes.is_empty() || self.spec.job_nodes.contains(&id),
         };
         let deaths = disk.deaths();
         match Broker::launch(settings, environment) {
             Ok(broker) => {
                 self.with_node(id, |node| (node.running, node.deaths) = (Some((process, broker.clone())), deaths));
+                if !self.spec.job_nodes.is_empty() {
+                    let supervisor = Supervisor::start(broker.clone(), Arc::new(JobHost::new(&self.world, process)));
+                    self.with_node(id, |node| node.supervisor = Some(supervisor));
+                }
                 let cluster = self.clone();
                 let exit_on_failure = async move {
                     let reason = broker.failure().await;
@@ -237,7 +251,8 @@ impl Cluster {
 
     /// SIGKILL: the page cache survives.
     pub fn kill(&self, id: NodeId) {
-        let (disk, running) = self.with_node(id, |node| (node.disk.clone(), node.running.take()));
+        let (disk, running, _supervisor) =
+            self.with_node(id, |node| (node.disk.clone(), node.running.take(), node.supervisor.take()));
         disk.kill();
         if let Some((process, _)) = running {
             self.world.kill(|other| other == process);
@@ -262,7 +277,14 @@ impl Cluster {
     pub async fn stop(&self, id: NodeId) {
         let Some((process, broker)) = self.process(id) else { return };
         let (done, stopped) = tokio::sync::oneshot::channel();
-        self.world.spawn_in(process, Box::pin(async move { drop(done.send(broker.stop().await)) }));
+        let supervisor = self.supervisor(id);
+        let stop = async move {
+            if let Some(supervisor) = supervisor {
+                supervisor.stop().await;
+            }
+            drop(done.send(broker.stop().await));
+        };
+        self.world.spawn_in(process, Box::pin(stop));
         if stopped.await.is_ok() {
             self.kill(id);
         }

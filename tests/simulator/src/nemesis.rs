@@ -14,6 +14,20 @@ use crate::cluster::{Cluster, DATA_DIR};
 use crate::network::Fate;
 use crate::workload::{EVENTS, PARTITIONS};
 
+/// The kinds of message that are singled out for trouble.
+const BROKER_CALLS: [&str; 5] = ["FollowerFetch", "Petition", "RaftMessages", "Produce", "EndTxn"];
+const JOB_CALLS: [&str; 9] = [
+    "FollowerFetch",
+    "RaftMessages",
+    "TaskMessage",
+    "Read",
+    "Append",
+    "MakeDurable",
+    "InitJobProducer",
+    "EndJobTransaction",
+    "WriteMarkers",
+];
+
 pub(crate) struct Nemesis {
     cluster: Cluster,
     survives_blackouts: bool,
@@ -94,7 +108,8 @@ impl Nemesis {
             5 if world.chance(0.5) => cluster.cut(node, other),
             5 => cluster.cut_one_way(node, other),
             6 => {
-                let kind = world.pick(&["FollowerFetch", "Petition", "RaftMessages", "Produce", "EndTxn"]);
+                let kinds = if cluster.spec.job_nodes.is_empty() { &BROKER_CALLS[..] } else { &JOB_CALLS };
+                let kind = world.pick(kinds);
                 let (is_reply, fate) = (
                     world.chance(0.5),
                     world.pick(&[Fate::Reset, Fate::Refused, Fate::Arrives { after_ms: world.random(200..4000) }]),

@@ -12,9 +12,9 @@ use crate::nemesis::Nemesis;
 use crate::workload::{EVENTS, TABLE, Workload, committed_offset};
 use crate::world::World;
 
-const RAMPAGE_MS: u64 = 9000;
+pub(crate) const RAMPAGE_MS: u64 = 9000;
 /// A request that the network held back arrives within this time.
-const LATEST_ARRIVAL_MS: u64 = 5000;
+pub(crate) const LATEST_ARRIVAL_MS: u64 = 5000;
 
 /// Ends the simulation's tasks even when a check has failed.
 struct Dismantle(Cluster);
@@ -62,8 +62,8 @@ impl tracing_subscriber::fmt::time::FormatTime for World {
     }
 }
 
-/// Clients write and read under random faults, everything heals, and the logs are audited. Gives the run's trace.
-pub fn run_seed(seed: u64) -> u64 {
+/// A seed's cluster, and whether it may lose power everywhere at once.
+pub(crate) fn random_spec(seed: u64) -> (Spec, bool) {
     let mut random = fastrand::Rng::with_seed(!seed);
     let (nodes, voters) = [(3, 3), (3, 3), (3, 3), (4, 3), (4, 3), (5, 5)][random.usize(..6)];
     let mut spec = Spec { nodes, voters, ..Spec::default() }
@@ -74,16 +74,28 @@ pub fn run_seed(seed: u64) -> u64 {
         1 => spec.keeps_committed_records = false,
         _ => {}
     }
+    (spec, mode <= 1)
+}
+
+/// The topics that the nemesis knows.
+pub(crate) async fn create_topics(client: &Client) {
+    let nodes = client.cluster.spec.nodes;
+    client.create_topic(EVENTS, &[&[1, 2, 3], &[nodes, 1, 2]], &[]).await;
+    let compacted = [
+        ("cleanup.policy", "compact"),
+        ("delete.retention.ms", "200"),
+        ("segment.bytes", "600"),
+        ("min.cleanable.dirty.ratio", "0.01"),
+    ];
+    client.create_topic(TABLE, &[&[2, nodes, 1]], &compacted).await;
+}
+
+/// Clients write and read under random faults, everything heals, and the logs are audited. Gives the run's trace.
+pub fn run_seed(seed: u64) -> u64 {
+    let (spec, survives_blackouts) = random_spec(seed);
     simulate(seed, spec, move |cluster| async move {
         let client = Client::new(&cluster);
-        client.create_topic(EVENTS, &[&[1, 2, 3], &[nodes, 1, 2]], &[]).await;
-        let compacted = [
-            ("cleanup.policy", "compact"),
-            ("delete.retention.ms", "200"),
-            ("segment.bytes", "600"),
-            ("min.cleanable.dirty.ratio", "0.01"),
-        ];
-        client.create_topic(TABLE, &[&[2, nodes, 1]], &compacted).await;
+        create_topics(&client).await;
 
         let workload = Workload::new(client.clone());
         let producers = (0..3).map(|target| workload.clone().produce(target).boxed());
@@ -95,7 +107,7 @@ pub fn run_seed(seed: u64) -> u64 {
         let clients: Vec<BoxFuture<()>> =
             producers.chain(others).map(|client| cluster.world.spawn(client).boxed()).collect();
 
-        let mut nemesis = Nemesis::new(&cluster, mode <= 1);
+        let mut nemesis = Nemesis::new(&cluster, survives_blackouts);
         nemesis.rampage(RAMPAGE_MS).await;
         nemesis.heal();
         let keep_running = || cluster.node_ids().into_iter().for_each(|node| nemesis.revive(node));

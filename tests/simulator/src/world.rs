@@ -72,6 +72,10 @@ impl World {
         self.0.lock().now_us / 1000
     }
 
+    pub(crate) fn now_us(&self) -> u64 {
+        self.0.lock().now_us
+    }
+
     /// Sums up every step so far: two runs with the same trace did the same things at the same times.
     pub fn trace(&self) -> u64 {
         self.0.lock().trace

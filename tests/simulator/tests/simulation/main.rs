@@ -6,6 +6,7 @@ mod disks;
 mod elections;
 mod fetch_sessions;
 mod isr;
+mod jobs;
 mod placement;
 mod producers;
 mod quorum;

@@ -112,6 +112,28 @@ impl Stage {
         checked(response.responses[0].partitions[0].error_code).unwrap();
     }
 
+    /// Moves every partition of the topic onto these replicas, and has the first of them lead.
+    pub async fn gather(&self, topic: &str, replicas: &[NodeId]) {
+        let indexes = Vec::from_iter(0..self.image().topic(topic).unwrap().partitions.len() as i32);
+        let moved = ReassignablePartition::default()
+            .with_replicas(Some(replicas.iter().map(|node| BrokerId(node.0)).collect()));
+        let moves = indexes.iter().map(|index| moved.clone().with_partition_index(*index)).collect();
+        let moves = ReassignableTopic::default().with_name(text(topic).into()).with_partitions(moves);
+        let request = AlterPartitionReassignmentsRequest::default().with_topics(vec![moves]);
+        self.client.call(CONTROLLER, 0, request).await.unwrap();
+        self.until("they have moved", || indexes.iter().all(|index| self.state(topic, *index).replicas == replicas))
+            .await;
+        self.healthy().await;
+        let wanted = vec![TopicPartitions::default().with_topic(text(topic).into()).with_partitions(indexes.clone())];
+        self.client
+            .call(CONTROLLER, 2, ElectLeadersRequest::default().with_topic_partitions(Some(wanted)))
+            .await
+            .unwrap();
+        self.until("it leads", || indexes.iter().all(|index| self.state(topic, *index).leader == Some(replicas[0])))
+            .await;
+        self.healthy().await;
+    }
+
     /// Asks for a preferred election in partition 0, or for an unclean one.
     pub async fn request_election(&self, topic: &str, unclean: bool) -> Result<(), ErrorCode> {
         let wanted = vec![TopicPartitions::default().with_topic(text(topic).into()).with_partitions(vec![0])];
