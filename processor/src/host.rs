@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either, select};
 
 use crate::failure::contain;
@@ -55,7 +56,7 @@ impl dyn Host + '_ {
         work: impl Future<Output = T> + Send + 'static,
     ) -> Pending<'static, T> {
         let (result, wanted) = (Arc::new(Shared::new(None)), Wanted(Arc::new(Shared::new(true))));
-        let (theirs, is_wanted) = (result.clone(), wanted.0.clone());
+        let (theirs, is_wanted, work) = (result.clone(), wanted.0.clone(), Box::pin(work));
         let work = async move {
             let finish = async {
                 let done = contain(async { Ok(work.await) }).await;
@@ -80,11 +81,9 @@ impl Drop for Wanted {
     }
 }
 
-/// Whichever ends first. `first` wins a tie.
-pub(crate) async fn race<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> T {
-    match select(pin!(first), pin!(second)).await {
-        Either::Left((value, _)) | Either::Right((value, _)) => value,
-    }
+/// Whichever ends first. `first` wins a tie. Both are boxed, as each level of nesting would double their size.
+pub(crate) fn race<T>(first: impl Future<Output = T>, second: impl Future<Output = T>) -> impl Future<Output = T> {
+    select(Box::pin(first), Box::pin(second)).map(|(Either::Left((value, _)) | Either::Right((value, _)))| value)
 }
 
 /// The real [`Host`]: a thread for each piece of work, which keeps its own timers.

@@ -27,6 +27,6 @@ pub use host::{Host, Threads, block_on};
 pub use log::{Appended, Batches, Fetch, Fetched, Log, OffsetAt, Pending, Position, Ticket, Topic, Transaction};
 pub use maintenance::{Chores, do_chores};
 pub use peers::Peers;
-pub use runtime::{Control, Job, Limits, Outcome, Phase, Site, Status, TaskPlace};
+pub use runtime::{Commit, Control, Job, Limits, Outcome, Phase, Setback, Site, Status, TaskPlace};
 pub use source::Verdict;
 pub use state::{Changelog, Counters, Progress};

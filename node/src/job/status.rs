@@ -96,7 +96,7 @@ impl Jobs {
 }
 
 fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
-    let Status { phase, progress, restarts, has_run, tasks } = status.unwrap_or_default();
+    let Status { phase, progress, restarts, has_run, tasks, .. } = status.unwrap_or_default();
     let (state, error, started) = match (&record.stage, phase) {
         (Stage::Finished, _) => (JobState::Finished, None, true),
         (Stage::Failed { cause, started }, _) => (JobState::Failed, Some(cause.clone()), *started),

@@ -1,11 +1,17 @@
 //! How other threads watch and steer a running job.
 
+use std::collections::VecDeque;
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skidway_protocol::NodeId;
 
-use crate::Progress;
 use crate::shared::Shared;
+use crate::{Counters, Progress};
+
+const RECENT_COMMITS: usize = 30;
+const RECENT_SETBACKS: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
@@ -18,6 +24,29 @@ pub struct Status {
     pub has_run: bool,
     /// Empty unless it is running.
     pub tasks: Vec<TaskPlace>,
+    /// The latest, oldest first.
+    pub commits: VecDeque<Commit>,
+    /// Of every [`Commit::took`] so far, and how many those were.
+    pub commit_time: Duration,
+    pub commit_count: u64,
+    /// The latest transient failures, oldest first.
+    pub setbacks: VecDeque<Setback>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    pub epoch: u64,
+    pub at_ms: i64,
+    /// From its barrier to its markers.
+    pub took: Duration,
+    /// Of this epoch alone.
+    pub counters: Counters,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setback {
+    pub at_ms: i64,
+    pub cause: String,
 }
 
 /// Where one task runs.
@@ -96,6 +125,19 @@ impl Control {
         self.status.lock().progress = Some(progress);
     }
 
+    pub(super) fn add_commit(&self, progress: Progress, commit: Commit) {
+        let mut status = self.status.lock();
+        status.progress = Some(progress);
+        status.commit_time += commit.took;
+        status.commit_count += 1;
+        remember(&mut status.commits, commit, RECENT_COMMITS);
+    }
+
+    pub(super) fn restart(&self, setback: Setback) {
+        remember(&mut self.status.lock().setbacks, setback.clone(), RECENT_SETBACKS);
+        self.set_phase(Phase::Restarting(setback.cause));
+    }
+
     pub(super) fn set_phase(&self, phase: Phase) {
         let mut status = self.status.lock();
         status.restarts += u64::from(matches!(phase, Phase::Restarting(_)));
@@ -105,4 +147,9 @@ impl Control {
         drop(status);
         (self.on_phase)();
     }
+}
+
+fn remember<T>(recent: &mut VecDeque<T>, latest: T, most: usize) {
+    recent.push_back(latest);
+    recent.drain(..recent.len().saturating_sub(most));
 }

@@ -17,7 +17,7 @@ use super::job::Run;
 use super::ledger::{Epoch, Ledger};
 use super::message::{Command, Report};
 use super::schedule::Schedule;
-use super::{Job, Phase};
+use super::{Commit, Job, Phase};
 use crate::host::race;
 use crate::log::make_all_durable;
 use crate::source::has_new_partitions;
@@ -125,11 +125,14 @@ impl<'a, 'r> Coordinator<'a, 'r> {
             }
         }
         let log = &**self.run.log;
-        if let Some(Epoch { own, partitions, writers }) = self.ledger.close(shares, log.now_ms())? {
+        if let Some(Epoch { own, partitions, writers, counters }) = self.ledger.close(shares, log.now_ms())? {
             let writing = self.write(partitions, writers, own.batches);
             try_join(writing, make_all_durable(log, &own.consumed)).await?;
             self.ticket = log.commit(self.ticket).await?;
-            self.run.control.set_progress(self.ledger.progress);
+            let (progress, took) = (self.ledger.progress, self.crew.host().now() - now);
+            self.run
+                .control
+                .add_commit(progress, Commit { epoch: progress.epochs, at_ms: log.now_ms(), took, counters });
             self.mirror_at.get_or_insert_with(|| self.crew.host().now() + MIRROR_INTERVAL);
         }
         self.run.handle_commit();

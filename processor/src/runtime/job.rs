@@ -10,7 +10,7 @@ use skidway_plan::JobPlan;
 
 use super::attempt::{self, Ending};
 use super::control::Order;
-use super::{Control, Phase, Site};
+use super::{Control, Setback, Site};
 use crate::failure::contain;
 use crate::host::race;
 use crate::state::Head;
@@ -120,7 +120,7 @@ impl Run<'_> {
     /// A new order cuts the wait short.
     async fn back_off(&mut self, cause: String) {
         tracing::warn!(job = self.job.name, "trying again in {:?}: {cause}", self.backoff);
-        self.control.set_phase(Phase::Restarting(cause));
+        self.control.restart(Setback { at_ms: self.log.now_ms(), cause });
         self.site.host.timeout(self.backoff, self.control.ordered_beyond(self.control.order())).await;
         self.backoff = MAX_BACKOFF.min(self.backoff * 2);
     }

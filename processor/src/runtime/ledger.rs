@@ -28,6 +28,7 @@ pub(super) struct Epoch {
     pub partitions: BTreeSet<PartitionId>,
     /// The nodes whose tasks have records.
     pub writers: BTreeSet<NodeId>,
+    pub counters: Counters,
 }
 
 pub(super) struct Ledger {
@@ -62,22 +63,23 @@ impl Ledger {
 
     /// The epoch that every task's share makes, unless nothing happened in it.
     pub fn close(&mut self, shares: Vec<(NodeId, Share)>, now_ms: i64) -> Result<Option<Epoch>, Failure> {
-        let mut progress = Progress { finished: true, ..self.progress };
+        let (mut progress, mut counters) = (Progress { finished: true, ..self.progress }, Counters::default());
         let (mut partitions, mut writers, mut moved) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for (node, share) in shares {
-            progress.counters += share.counters;
+            counters += share.counters;
             progress.finished &= !share.unfinished;
             writers.extend((!share.partitions.is_empty()).then_some(node));
             partitions.extend(share.partitions);
             moved.extend(share.splits);
         }
+        progress.counters += counters;
         if progress == self.progress && partitions.is_empty() && moved.is_empty() {
             return Ok(None);
         }
         self.progress = progress;
         let own = self.advance(Changes::new(&self.changelog, now_ms), moved)?;
         partitions.extend(own.batches.keys());
-        Ok(Some(Epoch { own, partitions, writers }))
+        Ok(Some(Epoch { own, partitions, writers, counters }))
     }
 
     /// A partition that several sources read shows the one furthest behind.

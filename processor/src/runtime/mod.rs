@@ -30,7 +30,7 @@ mod task;
 mod topology;
 mod worker;
 
-pub use control::{Control, Phase, Status, TaskPlace};
+pub use control::{Commit, Control, Phase, Setback, Status, TaskPlace};
 pub use job::{Job, Limits, Outcome};
 pub use site::Site;
 

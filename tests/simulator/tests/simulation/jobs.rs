@@ -131,7 +131,7 @@ fn a_restore_waits_for_the_markers_of_a_commit_that_was_decided() {
         s.gather(&job.changelog, &[B, C, A]).await;
         let unmarked = s.hold_requests("WriteMarkers", A, Fate::Reset);
         s.tick(0..15).await;
-        s.until("the output is visible", || unmarked.has_caught() && s.totals() == sums(1)).await;
+        s.until("the output is visible", || unmarked.has_caught() && s.totals() == sums(1) && !s.is_open(OUT)).await;
         s.kill(job.node.unwrap());
         s.stays("nothing more is written", 15_000, || s.totals() == sums(1) && !s.is_open(OUT)).await;
         assert_eq!(s.job_where(JOB, "it answers", |_| true).await.state, JobState::Restarting);
