@@ -22,5 +22,8 @@ mod http;
 mod job;
 mod node;
 
-pub use job::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted, Supervisor};
+pub use job::{
+    Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted,
+    Supervisor,
+};
 pub use node::{Node, NodeError, NodeOptions, Signals, serve};

@@ -6,6 +6,7 @@
 mod batching;
 mod column;
 mod dead_letter;
+pub mod facts;
 mod failure;
 mod format;
 mod host;

@@ -22,6 +22,11 @@ impl Watermark {
     pub const START: Self = Self(i64::MIN);
     /// The input is over.
     pub const END: Self = Self(i64::MAX);
+
+    /// `None` at the start.
+    pub fn known(self) -> Option<i64> {
+        Some(self.0).filter(|_| self != Self::START)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -34,7 +34,7 @@ impl SkippedRows {
             return Err(Failure::Fatal(cause));
         }
         if !row.has_retractions() {
-            effects.counters.bad_records += 1;
+            effects.count_bad(|| format!("skipped, for {cause}"));
             effects.dead_letters.extend(self.has_dead_letter_topic.then(|| DeadLetter::of_row(&quoted, error)));
             effects.raise(Need::Output);
         }
@@ -55,7 +55,8 @@ fn digest(cause: &str) -> u64 {
     OperatorId::of(cause).0
 }
 
-fn quote(row: &Rows) -> String {
+/// The columns of the first row, each cut short.
+pub(crate) fn quote(row: &Rows) -> String {
     let columns = row.batch.schema_ref().fields().iter().zip(row.batch.columns()).map(|(field, array)| {
         let text = if array.is_null(0) { "NULL".into() } else { array_value_to_string(array, 0).unwrap_or_default() };
         let kept = text.floor_char_boundary(MAX_QUOTED_BYTES);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use skidway_node::{JobView, QueryRequest, Submission, Submitted};
+use skidway_node::{Explanation, JobView, QueryRequest, Submission, Submitted};
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body};
 
@@ -53,6 +53,10 @@ impl Api {
 
     pub fn describe(&mut self, name: &str) -> Result<JobView> {
         self.ask(&path(name))
+    }
+
+    pub fn why(&mut self, name: &str) -> Result<Explanation> {
+        self.ask(&format!("{}/why", path(name)))
     }
 
     pub fn submit(&mut self, submission: &Submission) -> Result<Submitted> {

@@ -34,6 +34,8 @@ enum Verb {
     List,
     /// Show a job's state and counters
     Describe { name: String },
+    /// Say why a job has no output, or less than expected
+    Why { name: String },
     /// Commit what a job has done and stop it, keeping its state
     Stop {
         name: String,
@@ -93,6 +95,7 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
         }
         Verb::List => format.print(&connect()?.list()?, |jobs| show::list(jobs)),
         Verb::Describe { name } => format.print(&connect()?.describe(&name)?, show::describe),
+        Verb::Why { name } => format.print(&connect()?.why(&name)?, ToString::to_string),
         Verb::Stop { name, drain: true } => {
             let mut api = connect()?;
             let job = api.order(&name, "stop?drain=true")?;

@@ -3,6 +3,7 @@
 mod jobs;
 mod origin;
 mod queries;
+mod why;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, job
     let routes = Router::new()
         .route("/health", get(health))
         .route("/api/v1/queries", post(queries::run))
+        .route("/api/v1/jobs/{name}/why", get(why::explain))
         .nest("/api/v1", jobs::routes())
         .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
         .method_not_allowed_fallback(async || {

@@ -11,6 +11,7 @@ mod status;
 mod submit;
 mod supervisor;
 mod view;
+mod why;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ use self::record::JobRecord;
 use self::status::Controls;
 pub use self::supervisor::Supervisor;
 pub use self::view::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted};
+pub use self::why::{Cause, Explanation, Finding};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
 

@@ -5,15 +5,19 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skidway_broker::Broker;
 use skidway_broker::metadata::Job;
+use skidway_processor::facts::Facts;
 use skidway_processor::{Control, Phase, Status};
 
 use super::record::{JobRecord, Stage};
 use super::{JobError, JobState, JobView, Jobs, Pending};
 
 const ASK_TIMEOUT_MS: u64 = 2_000;
+/// How long the tasks of a job have to say what they are waiting for.
+const INQUIRY_MS: u64 = 1_000;
 
 /// The runs on this node, by generation, which no two placements of any jobs share.
 #[derive(Clone, Default)]
@@ -23,18 +27,28 @@ pub(super) struct Controls(Arc<Mutex<BTreeMap<u64, Arc<Control>>>>);
 #[derive(Serialize, Deserialize)]
 enum Question {
     Status { generation: u64 },
+    Facts { generation: u64 },
 }
 
 impl Controls {
     /// Controls whose status other nodes can ask `broker` for.
     pub fn answering_for(broker: &Broker) -> Self {
         let controls = Self::default();
-        let theirs = controls.clone();
+        let (theirs, host) = (controls.clone(), broker.host().clone());
         broker.set_node_handler(Box::new(move |question| {
-            let answer = serde_json::from_slice(&question)
-                .ok()
-                .and_then(|Question::Status { generation }| theirs.status(generation));
-            Box::pin(std::future::ready(serde_json::to_vec(&answer).expect("plain data always serializes").into()))
+            let (controls, host) = (theirs.clone(), host.clone());
+            Box::pin(async move {
+                let answer = match serde_json::from_slice(&question) {
+                    Ok(Question::Status { generation }) => {
+                        serde_json::to_vec(&controls.get(generation).map(|control| control.status()))
+                    }
+                    Ok(Question::Facts { generation }) if let Some(control) = controls.get(generation) => {
+                        serde_json::to_vec(&control.inquire(host.sleep(INQUIRY_MS)).await)
+                    }
+                    _ => serde_json::to_vec(&()),
+                };
+                answer.expect("plain data always serializes").into()
+            })
         }));
         controls
     }
@@ -46,8 +60,8 @@ impl Controls {
         };
     }
 
-    fn status(&self, generation: u64) -> Option<Status> {
-        self.0.lock().get(&generation).map(|control| control.status())
+    fn get(&self, generation: u64) -> Option<Arc<Control>> {
+        self.0.lock().get(&generation).cloned()
     }
 }
 
@@ -84,11 +98,19 @@ impl Jobs {
     }
 
     async fn ask_status(&self, job: &Job) -> Option<Status> {
-        let question = serde_json::to_vec(&Question::Status { generation: job.generation }).ok()?;
+        self.ask(job, Question::Status { generation: job.generation }, ASK_TIMEOUT_MS).await
+    }
+
+    pub(super) async fn ask_facts(&self, job: &Job) -> Option<Facts> {
+        self.ask(job, Question::Facts { generation: job.generation }, INQUIRY_MS + ASK_TIMEOUT_MS).await
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, job: &Job, question: Question, timeout_ms: u64) -> Option<T> {
+        let question = serde_json::to_vec(&question).ok()?;
         let answer = self
             .broker
             .host()
-            .timeout(ASK_TIMEOUT_MS, self.broker.message_node(job.node?, question.into()))
+            .timeout(timeout_ms, self.broker.message_node(job.node?, question.into()))
             .await?
             .ok()??;
         serde_json::from_slice(&answer).ok()?

@@ -31,7 +31,9 @@ pub(crate) use probe::Probe;
 pub(crate) use sink::Sink;
 
 use crate::dead_letter::DeadLetter;
+use crate::facts::{Samples, Timer};
 use crate::rows::{Rows, Watermark};
+use crate::skip::quote;
 use crate::state::{Changelog, Changes, Counters, Split, SplitState};
 use crate::{Failure, Limits};
 
@@ -59,6 +61,11 @@ pub(crate) trait Operator: Send {
         Ok(())
     }
 
+    /// What it is next waiting for, for `job why`.
+    fn timer(&self) -> Option<Timer> {
+        None
+    }
+
     /// An epoch begins: the first after a restore, or the one after a barrier.
     fn open_epoch(&mut self, _out: &mut Output<'_>) -> Result<(), Failure> {
         Ok(())
@@ -74,6 +81,12 @@ pub(crate) trait Operator: Send {
 pub(crate) struct Link {
     pub operator: Box<dyn Operator>,
     pub next: Vec<Link>,
+}
+
+impl Link {
+    pub fn timers(&self) -> Vec<Timer> {
+        self.operator.timer().into_iter().chain(self.next.iter().flat_map(Self::timers)).collect()
+    }
 }
 
 pub(crate) struct Output<'a> {
@@ -159,6 +172,7 @@ pub(crate) struct Effects {
     /// Whether all of the task's input was idle at the barrier.
     pub idle: bool,
     pub counters: Counters,
+    pub samples: Samples,
     pub dead_letters: Vec<DeadLetter>,
     pub records: Vec<(PartitionId, ValidBatch)>,
     pub changes: Changes,
@@ -175,6 +189,7 @@ impl Effects {
             unfinished: false,
             idle: false,
             counters: Counters::default(),
+            samples: Samples::default(),
             dead_letters: Vec::new(),
             records: Vec::new(),
             changes: Changes::new(changelog, now_ms),
@@ -185,6 +200,7 @@ impl Effects {
     /// Counts a row as late, and sends the record that it came from to the dead-letter topic, if there is one.
     pub fn drop_late(&mut self, rows: &Rows, row: usize) {
         self.counters.late_records += 1;
+        self.samples.late.get_or_insert_with(|| format!("the row ({})", quote(&rows.slice(row, row + 1))));
         if let Some(origins) = &rows.origins {
             let letter = DeadLetter::late(origins, row);
             // A record with several rows, or a row in several windows, is one letter.
@@ -193,6 +209,16 @@ impl Effects {
             }
             self.raise(Need::Output);
         }
+    }
+
+    /// Counts a row that a window function cannot place, for it has no time.
+    pub fn drop_timeless(&mut self, rows: &Rows, row: usize) {
+        self.count_bad(|| format!("the row ({}), whose time is NULL", quote(&rows.slice(row, row + 1))));
+    }
+
+    pub fn count_bad(&mut self, sample: impl FnOnce() -> String) {
+        self.counters.bad_records += 1;
+        self.samples.bad.get_or_insert_with(sample);
     }
 
     /// An operator has rows left for later epochs. Whatever its input does, its watermark must go on counting.

@@ -81,6 +81,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Result<Ending, Failure> {
         try_join_all(deploys).await?;
     }
     link::start(crew)?;
+    run.control.set_crew(Arc::downgrade(crew));
 
     let spreading = spread(crew, &job, offers.keys().copied().collect(), recipe.is_some());
     let coordinating = race(Coordinator::new(run, crew, ledger, ticket).run(), async { match spreading.await {} });

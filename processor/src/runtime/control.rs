@@ -1,12 +1,15 @@
 //! How other threads watch and steer a running job.
 
 use std::collections::VecDeque;
+use std::sync::Weak;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use skidway_protocol::NodeId;
 
+use super::crew::Crew;
+use crate::facts::Commits;
 use crate::shared::Shared;
 use crate::{Counters, Progress};
 
@@ -82,13 +85,17 @@ pub(super) enum Order {
 pub struct Control {
     order: Shared<Order>,
     status: Mutex<Status>,
+    /// The latest attempt's.
+    pub(super) crew: Mutex<Weak<Crew>>,
+    pub(super) commits: Mutex<Commits>,
     on_phase: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Control {
     /// `on_phase` is called on the job's thread after each change of [`Status::phase`].
     pub fn new(on_phase: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { order: Shared::new(Order::Run), status: Mutex::default(), on_phase: Box::new(on_phase) }
+        let (status, crew, commits) = Default::default();
+        Self { order: Shared::new(Order::Run), status, crew, commits, on_phase: Box::new(on_phase) }
     }
 
     pub fn status(&self) -> Status {

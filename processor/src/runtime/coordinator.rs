@@ -18,6 +18,7 @@ use super::ledger::{Epoch, Ledger};
 use super::message::{Command, Report};
 use super::schedule::Schedule;
 use super::{Commit, Job, Phase};
+use crate::facts::Commits;
 use crate::host::race;
 use crate::log::make_all_durable;
 use crate::source::has_new_partitions;
@@ -116,6 +117,9 @@ impl<'a, 'r> Coordinator<'a, 'r> {
     async fn end_epoch(&mut self, now: Instant) -> Result<(), Failure> {
         self.schedule.handle_barrier(now);
         self.barriers_sent += 1;
+        let (log, commits) = (&**self.run.log, &self.run.control.commits);
+        let before = *commits.lock();
+        *commits.lock() = Commits { under_way_since_ms: Some(log.now_ms()), is_writing: false, ..before };
         self.crew.command_all(&Command::Barrier);
         let mut shares = Vec::new();
         while shares.len() < self.crew.deployment.layout.tasks.len() {
@@ -124,7 +128,8 @@ impl<'a, 'r> Coordinator<'a, 'r> {
                 (_, report) => self.handle(report)?,
             }
         }
-        let log = &**self.run.log;
+        commits.lock().is_writing = true;
+        let mut after = before;
         if let Some(Epoch { own, partitions, writers, counters }) = self.ledger.close(shares, log.now_ms())? {
             let writing = self.write(partitions, writers, own.batches);
             try_join(writing, make_all_durable(log, &own.consumed)).await?;
@@ -134,7 +139,12 @@ impl<'a, 'r> Coordinator<'a, 'r> {
                 .control
                 .add_commit(progress, Commit { epoch: progress.epochs, at_ms: log.now_ms(), took, counters });
             self.mirror_at.get_or_insert_with(|| self.crew.host().now() + MIRROR_INTERVAL);
+            after.last_ms = Some(log.now_ms());
+            if counters.records_out > 0 {
+                after.last_with_output_ms = after.last_ms;
+            }
         }
+        *commits.lock() = after;
         self.run.handle_commit();
         self.doom.take().map_or(Ok(()), Err)
     }

@@ -13,6 +13,7 @@ use skidway_protocol::{NodeId, PartitionId};
 
 use super::Site;
 use super::channel::{Channel, ChannelId};
+use super::inquiry::{Board, Reply};
 use super::layout::TaskId;
 use super::link::Link;
 use super::message::{Command, Deployment, Message, Report};
@@ -36,6 +37,7 @@ pub(super) struct Crew {
     /// Each source task's least watermark, by alignment group. It changes only when records are read, never which.
     aligned: Mutex<BTreeMap<String, BTreeMap<TaskId, Watermark>>>,
     barriers: AtomicU64,
+    pub board: Board,
     is_stopped: Shared<bool>,
 }
 
@@ -53,6 +55,7 @@ impl Crew {
             closed: Mutex::default(),
             aligned: Mutex::default(),
             barriers: AtomicU64::new(0),
+            board: Board::default(),
             is_stopped: Shared::new(false),
         }
     }
@@ -132,6 +135,15 @@ impl Crew {
                 }
                 self.commands.change(|commands| commands.push_back(command));
             }
+            Message::Inquiry(number) => {
+                // The receiver's end of a channel between nodes is never full.
+                let channels = self.channels.lock().clone();
+                let full = channels.iter().filter(|(_, channel)| channel.is_full()).map(|(id, _)| (id.from, id.to));
+                self.post(self.deployment.coordinator, Message::Reply(number, Reply::Full(full.collect())));
+                self.board.handle_inquiry(number);
+                self.ring_all();
+            }
+            Message::Reply(number, reply) => self.board.handle_reply(number, reply),
             Message::Aligned { group, task, least } => {
                 let mut aligned = self.aligned.lock();
                 let group = aligned.entry(group).or_default();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use skidway_protocol::{NodeId, TopicId};
 
 use super::channel::ChannelId;
+use super::inquiry::Reply;
 use super::layout::{Layout, TaskId};
 use super::ledger::Share;
 use crate::operator::Need;
@@ -88,6 +89,8 @@ pub(super) enum Message {
         task: TaskId,
         least: Watermark,
     },
+    Inquiry(u64),
+    Reply(u64, Reply),
 }
 
 /// From the coordinator to a node.

@@ -18,6 +18,7 @@ mod crew;
 mod exchange;
 mod feed;
 mod gate;
+mod inquiry;
 mod job;
 mod layout;
 mod ledger;

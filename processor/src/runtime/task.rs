@@ -12,14 +12,15 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
-use super::Job;
 use super::channel::{Channel, Receiver};
 use super::crew::Crew;
 use super::feed::Feed;
 use super::gate::Gate;
 use super::layout::TaskId;
 use super::ledger::Share;
-use super::message::{Packet, Report};
+use super::message::{Message, Packet, Report};
+use super::{Job, inquiry};
+use crate::facts::{Observed, Samples};
 use crate::failure::contain;
 use crate::operator::{Effects, Link, Need, Output};
 use crate::{Failure, Log, dead_letter};
@@ -49,6 +50,10 @@ struct Chain {
     effects: Effects,
     barriers: u64,
     reported: Need,
+    /// Of the epochs that are closed.
+    samples: Samples,
+    /// The last inquiry that it has replied to.
+    replied: u64,
 }
 
 enum Step {
@@ -66,7 +71,18 @@ impl Task {
         now_ms: i64,
     ) -> Self {
         let (effects, crew, job) = (Effects::new(&job.changelog, crew.host().now(), now_ms), crew.clone(), job.clone());
-        let chain = Chain { id, crew, job, links, outlets, effects, barriers: 0, reported: Need::Nothing };
+        let chain = Chain {
+            id,
+            crew,
+            job,
+            links,
+            outlets,
+            effects,
+            barriers: 0,
+            reported: Need::Nothing,
+            samples: Samples::default(),
+            replied: 0,
+        };
         Self { input, chain, is_open: false }
     }
 
@@ -127,6 +143,7 @@ impl Task {
             feed.publish(&chain.crew, chain.id);
         }
         chain.report_need();
+        chain.reply(input);
         Ok(step)
     }
 }
@@ -172,6 +189,22 @@ impl Chain {
         self.outlets.iter().any(|channel| channel.is_full())
     }
 
+    fn reply(&mut self, input: &Input) {
+        let asked = self.crew.board.asked();
+        if std::mem::replace(&mut self.replied, asked) == asked {
+            return;
+        }
+        let source = match input {
+            Input::Source(feed) => Some(feed.reader.facts(|group| self.crew.least_aligned(group))),
+            Input::Gate(..) => None,
+        };
+        let timers = self.links.iter().flat_map(Link::timers);
+        let waits = timers.filter_map(|timer| inquiry::describe(timer, &self.job.plan)).collect();
+        let observed = Observed { source, waits, samples: self.effects.samples.clone().or(self.samples.clone()) };
+        let reply = inquiry::Reply::Task(self.id, Box::new(observed));
+        self.crew.post(self.crew.deployment.coordinator, Message::Reply(asked, reply));
+    }
+
     fn report_need(&mut self) {
         if self.effects.need > self.reported {
             self.reported = self.effects.need;
@@ -199,7 +232,8 @@ impl Chain {
 
         let partitions = records.iter().map(|(partition, _)| *partition).collect();
         self.crew.hand_in(records);
-        let Effects { counters, unfinished, splits, .. } = closed;
+        let Effects { counters, unfinished, splits, samples, .. } = closed;
+        self.samples = samples.or(std::mem::take(&mut self.samples));
         self.crew.report(Report::Closed(Share { counters, unfinished, splits, partitions }));
         (self.barriers, self.reported) = (self.barriers + 1, Need::Nothing);
         self.output().open_epoch()

@@ -240,7 +240,7 @@ impl RecordDecoder {
             write_origin(split, record, &mut origin);
             effects.dead_letters.push(DeadLetter { origin, reason: Reason::Skipped(bad.cause.clone()) });
         }
-        effects.counters.bad_records += 1;
+        effects.count_bad(|| format!("the skipped record at {split}, offset {}: {}", record.offset, bad.cause));
         effects.raise(Need::Output);
         true
     }
@@ -268,7 +268,7 @@ impl RecordDecoder {
                 "cannot decode the {part} of the record at {split}, offset {offset}{field}: {cause}"
             )));
         }
-        effects.counters.bad_records += 1;
+        effects.count_bad(|| format!("the {part} of the record at {split}, offset {}{field}: {cause}", record.offset));
         self.columns.iter_mut().for_each(|column| column.truncate(self.rows));
         Ok(())
     }

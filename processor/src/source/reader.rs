@@ -14,6 +14,7 @@ use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
 
 use super::decode::RecordDecoder;
 use super::generate::RowGenerator;
+use crate::facts::{SourceFacts, SplitFacts};
 use crate::operator::{Need, Output};
 use crate::rows::{Rows, Watermark};
 use crate::state::{Split, SplitState};
@@ -23,6 +24,7 @@ use crate::{Failure, Fetched, Position};
 const RECORD_COST_BYTES: usize = 16;
 
 pub(crate) struct SourceReader {
+    table: String,
     cursors: Vec<Cursor>,
     decoder: RecordDecoder,
     generator: Option<RowGenerator>,
@@ -74,6 +76,7 @@ impl SourceReader {
         let watermark = spec.watermark.as_ref();
         let idle_timeout_ms = watermark.and_then(|watermark| watermark.idle_timeout_ms.or(settings.idle_timeout_ms));
         Self {
+            table: spec.table.clone(),
             awaits_splits: splits.is_empty() && spec.bound == Bound::Unbounded,
             cursors: splits.into_iter().map(cursor).collect(),
             decoder: RecordDecoder::new(spec, settings),
@@ -125,6 +128,27 @@ impl SourceReader {
             Watermark(least_of(&alignment.group).0.saturating_add_unsigned(alignment.max_drift_ms))
         });
         splits.position(|index| self.cursors[index].state.watermark <= limit)
+    }
+
+    pub fn facts(&self, least_of: impl Fn(&str) -> Watermark) -> SourceFacts {
+        let split = |(index, Cursor { split, state, activity, .. }): (usize, &Cursor)| {
+            let is_ahead = !state.is_finished() && self.first_aligned([index].into_iter(), &least_of).is_none();
+            SplitFacts {
+                topic: split.topic.clone(),
+                id: (!split.is_generated()).then(|| state.partition(split)),
+                position: state.position.offset,
+                bound: state.end,
+                watermark: state.watermark.known(),
+                is_idle: *activity == Activity::Idle,
+                ahead_of: self.alignment.as_ref().filter(|_| is_ahead).map(|alignment| alignment.group.clone()),
+            }
+        };
+        SourceFacts {
+            table: self.table.clone(),
+            idle_timeout_ms: self.idle_timeout.map(|timeout| timeout.as_millis() as u64),
+            awaits_topics: self.awaits_splits,
+            splits: self.cursors.iter().enumerate().map(split).collect(),
+        }
     }
 
     /// When [`Self::handle_time`] next has something to do.

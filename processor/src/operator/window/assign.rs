@@ -52,7 +52,7 @@ impl Operator for WindowAssign {
         let mut picked = Vec::new();
         for row in 0..rows.len() {
             let Value::Int(time) = times.as_ref().map_or(Value::Int(out.effects.now_ms), |times| times.get(row)) else {
-                out.effects.counters.bad_records += 1;
+                out.effects.drop_timeless(&rows, row);
                 continue;
             };
             let slice = self.grid.slice_of(self.zone.local(time)?);

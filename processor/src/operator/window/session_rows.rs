@@ -46,7 +46,7 @@ impl Logic for SessionRows {
     ) -> Result<(), Failure> {
         for &row in rows {
             let Ok(time) = input.time(self.time, row) else {
-                cx.out.effects.counters.bad_records += 1;
+                cx.out.effects.drop_timeless(input.rows, row);
                 continue;
             };
             let time = self.zone.local(time)?;
