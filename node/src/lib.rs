@@ -23,7 +23,7 @@ mod job;
 mod node;
 
 pub use job::{
-    Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted,
-    Supervisor,
+    Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Resumption, StateReport, Submission,
+    Submitted, Supervisor, Update, Updated,
 };
 pub use node::{Node, NodeError, NodeOptions, Signals, serve};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use skidway_node::{Explanation, JobView, QueryRequest, Submission, Submitted};
+use skidway_node::{Explanation, JobView, QueryRequest, Submission, Submitted, Update, Updated};
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body};
 
@@ -84,6 +84,10 @@ impl Api {
     pub fn order_once(&mut self, name: &str, verb: &str) -> Result<JobView> {
         self.describe(name)?;
         self.once(|agent, url| agent.post(format!("{url}{}/{verb}", path(name))).send_empty())
+    }
+
+    pub fn update(&mut self, name: &str, update: &Update) -> Result<Updated> {
+        self.retry(|agent, url| agent.post(format!("{url}{}/update", path(name))).send_json(update))
     }
 
     pub fn delete(&mut self, name: &str) -> Result<JobView> {

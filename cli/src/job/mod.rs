@@ -2,8 +2,9 @@
 
 mod api;
 mod show;
+mod update;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -60,6 +61,8 @@ enum Verb {
         #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
         parallelism: u16,
     },
+    /// Give a job edited SQL, keeping the state that still fits
+    Update(update::Args),
     /// Delete a job and its state, keeping its output
     Delete { name: String },
 }
@@ -89,7 +92,7 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
             submit(&mut connect()?, &submission, &args, format)
         }
         Verb::Explain { file } => {
-            let sql = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            let sql = read_sql(&file)?;
             let graphs = skidway_sql::explain(&sql).with_context(|| format!("cannot compile {}", file.display()))?;
             format.print(&serde_json::json!({ "graphs": graphs }), |_| graphs.trim_end().to_owned())
         }
@@ -122,6 +125,7 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
             let job = send(&mut api, &name, &format!("resume?skip_lost={skip_lost}&skip_record={skip_record}"))?;
             format.print(&await_start(&mut api, job)?, show::summary)
         }
+        Verb::Update(args) => update::run(&mut connect()?, args, format),
         Verb::Delete { name } => {
             let mut api = connect()?;
             let job = api.delete(&name)?;
@@ -133,8 +137,12 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
     }
 }
 
+fn read_sql(file: &Path) -> Result<String> {
+    std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
 fn read(args: &SubmitArgs) -> Result<Submission> {
-    let sql = std::fs::read_to_string(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
+    let sql = read_sql(&args.file)?;
     let default_name = args.file.file_stem().map(|stem| stem.to_string_lossy().into_owned());
     Ok(Submission { sql, name: args.name.clone(), default_name, parallelism: args.parallelism })
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::ApiError;
 use crate::job::{JobError, Jobs};
-use crate::{JobView, Resumption, Submission, Submitted};
+use crate::{JobView, Resumption, Submission, Submitted, Update, Updated};
 
 type Name = Result<Path<String>, PathRejection>;
 type Accepted = Result<(StatusCode, Json<JobView>), ApiError>;
@@ -36,6 +36,7 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
         .route("/jobs/{name}/stop", post(stop))
         .route("/jobs/{name}/resume", post(resume))
         .route("/jobs/{name}/rescale", post(rescale))
+        .route("/jobs/{name}/update", post(update))
 }
 
 async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<Vec<JobView>>, ApiError> {
@@ -76,6 +77,16 @@ async fn resume(
     options: Result<Query<Resumption>, QueryRejection>,
 ) -> Accepted {
     Ok((StatusCode::ACCEPTED, Json(jobs.resume(&name?, options?.0).await?)))
+}
+
+async fn update(
+    State(jobs): State<Arc<Jobs>>,
+    name: Name,
+    update: Result<Json<Update>, JsonRejection>,
+) -> Result<(StatusCode, Json<Updated>), ApiError> {
+    let Json(update) = update?;
+    let status = if update.dry_run { StatusCode::OK } else { StatusCode::ACCEPTED };
+    Ok((status, Json(jobs.update_sql(&name?, update).await?)))
 }
 
 async fn delete(State(jobs): State<Arc<Jobs>>, name: Name) -> Accepted {

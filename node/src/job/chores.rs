@@ -10,7 +10,7 @@ use super::{JobError, Jobs};
 impl Jobs {
     /// The plan that every node runs for this record.
     pub(super) async fn plan(&self, record: &JobRecord) -> Result<JobPlan, JobError> {
-        let mut plan = self.compile(record.sql.clone()).await?;
+        let mut plan = self.compile(record.sql.clone(), record.kept_columns.clone()).await?;
         plan.settings.skips.clone_from(&record.skips);
         if record.draining {
             plan.bound_sources();

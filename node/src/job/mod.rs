@@ -10,9 +10,11 @@ mod record;
 mod status;
 mod submit;
 mod supervisor;
+mod update;
 mod view;
 mod why;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use skidway_broker::metadata::Job;
@@ -26,7 +28,9 @@ use self::peers::BrokerPeers;
 use self::record::JobRecord;
 use self::status::Controls;
 pub use self::supervisor::Supervisor;
-pub use self::view::{JobState, JobView, Pending, QueryRequest, Resumption, Submission, Submitted};
+pub use self::view::{
+    JobState, JobView, Pending, QueryRequest, Resumption, StateReport, Submission, Submitted, Update, Updated,
+};
 pub use self::why::{Cause, Explanation, Finding};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
@@ -108,8 +112,9 @@ impl Jobs {
         }
     }
 
-    async fn compile(&self, sql: String) -> Result<JobPlan, JobError> {
-        let compiled = self.site.host.run("job-compile", async move { skidway_sql::compile(&sql) }).await;
+    async fn compile(&self, sql: String, kept_columns: BTreeSet<u64>) -> Result<JobPlan, JobError> {
+        let compiled =
+            self.site.host.run("job-compile", async move { skidway_sql::compile_keeping(&sql, &kept_columns) }).await;
         let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the job: {error}")))?;
         compiled.map_err(|error| JobError::Invalid(error.to_string()))
     }

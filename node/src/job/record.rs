@@ -2,6 +2,8 @@
 //!
 //! Any node may write an order. Only the node that is responsible for the job writes how it was carried out.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skidway_broker::metadata::{INTERNAL_PREFIX, Job};
@@ -28,6 +30,9 @@ pub(super) struct JobRecord {
     pub stage: Stage,
     /// As of the end of the last run. The changelog is the truth.
     pub progress: Progress,
+    /// Columns that its operators store although the SQL no longer reads them, so that their state keeps its layout.
+    #[serde(default)]
+    pub kept_columns: BTreeSet<u64>,
     /// Counts the orders that a run cannot follow. A run of an older revision commits, and makes way for a new one.
     #[serde(default)]
     pub revision: u64,

@@ -149,6 +149,7 @@ fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
         counters: progress.counters,
         epochs: progress.epochs,
         restarts,
+        revision: record.revision,
         node: job.node,
         tasks: if state == JobState::Running { tasks } else { Vec::new() },
         parallelism: record.parallelism,

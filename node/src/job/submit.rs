@@ -20,10 +20,8 @@ const MAX_NAME_BYTES: usize = 200;
 impl Jobs {
     pub async fn submit(&self, submission: Submission) -> Result<Submitted, JobError> {
         let Submission { sql, name, default_name, parallelism } = submission;
-        if sql.len() > MAX_SQL_BYTES {
-            return Err(JobError::Invalid(format!("the SQL has {} bytes, and {MAX_SQL_BYTES} is the most", sql.len())));
-        }
-        let plan = self.compile(sql.clone()).await?;
+        check_size(&sql)?;
+        let plan = self.compile(sql.clone(), BTreeSet::new()).await?;
         let name = checked_name(name.or(plan.settings.name.clone()).or(default_name))?;
         let record = new_record(self.broker.host().uuid(), sql, &plan, parallelism)?;
 
@@ -41,12 +39,7 @@ impl Jobs {
             Err(refusal) if refusal.code() == ErrorCode::InvalidUpdateVersion => return Err(taken()),
             written => written?,
         };
-        let foreign = plan.bootstrap_servers.iter().filter(|servers| !names_this_cluster(servers, &image));
-        let foreign: BTreeSet<_> = foreign.collect();
-        let mut notices = plan.notices.clone();
-        notices.extend(foreign.iter().map(|servers| {
-            format!("'properties.bootstrap.servers' = '{servers}' names no node of this cluster, whose topics are used")
-        }));
+        let mut notices = notices(&plan, &image);
         notices.extend(created.iter().map(|topic| format!("created the sink topic {topic}")));
         Ok(Submitted { job: self.view(job, record).await, notices })
     }
@@ -64,6 +57,21 @@ impl Jobs {
         }
         Ok(missing)
     }
+}
+
+pub(super) fn check_size(sql: &str) -> Result<(), JobError> {
+    if sql.len() > MAX_SQL_BYTES {
+        return Err(JobError::Invalid(format!("the SQL has {} bytes, and {MAX_SQL_BYTES} is the most", sql.len())));
+    }
+    Ok(())
+}
+
+pub(super) fn notices(plan: &JobPlan, image: &Image) -> Vec<String> {
+    let foreign = plan.bootstrap_servers.iter().filter(|servers| !names_this_cluster(servers, image));
+    let foreign = foreign.collect::<BTreeSet<_>>().into_iter().map(|servers| {
+        format!("'properties.bootstrap.servers' = '{servers}' names no node of this cluster, whose topics are used")
+    });
+    plan.notices.iter().cloned().chain(foreign).collect()
 }
 
 fn checked_name(name: Option<String>) -> Result<String, JobError> {
@@ -102,9 +110,8 @@ pub(super) fn check_parallelism(parallelism: u16, key_groups: u16, advice: &str)
     Ok(())
 }
 
-fn new_record(id: Uuid, sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
-    let parallelism = checked_parallelism(plan, parallelism)?;
-    let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
+/// Those that the plan reads, and those that it writes.
+pub(super) fn topics_of(plan: &JobPlan) -> Result<(Vec<String>, Vec<String>), JobError> {
     let sources: BTreeSet<_> = plan.sources().flat_map(|(_, source)| source.topics.clone()).collect();
     let sinks: BTreeSet<_> = plan.written_topics().cloned().collect();
     if let Some(topic) = plan.settings.dead_letter_topic.as_ref().filter(|topic| sources.contains(*topic)) {
@@ -113,16 +120,24 @@ fn new_record(id: Uuid, sql: String, plan: &JobPlan, parallelism: Option<u16>) -
     if let Some(topic) = sinks.iter().find(|topic| is_internal(topic)) {
         return Err(JobError::Invalid(format!("topic {topic} is internal, so a job cannot write to it")));
     }
+    Ok((Vec::from_iter(sources), Vec::from_iter(sinks)))
+}
+
+fn new_record(id: Uuid, sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
+    let parallelism = checked_parallelism(plan, parallelism)?;
+    let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
+    let (sources, sinks) = topics_of(plan)?;
     Ok(JobRecord {
         id,
         sql,
         parallelism,
         key_groups,
-        sources: sources.into_iter().collect(),
-        sinks: sinks.into_iter().collect(),
+        sources,
+        sinks,
         changelog: None,
         stage: Stage::Active { skip_lost: false },
         progress: Progress::default(),
+        kept_columns: BTreeSet::new(),
         revision: 0,
         applied: 0,
         chores: Chores::default(),

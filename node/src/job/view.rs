@@ -38,6 +38,36 @@ pub struct Resumption {
     pub skip_record: bool,
 }
 
+/// The body of `POST /api/v1/jobs/NAME/update`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Update {
+    pub sql: String,
+    /// Changes nothing, and only reports.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// Without it, an update that would drop state is refused.
+    #[serde(default)]
+    pub drop_state: bool,
+    /// Refuses the update if the job has been changed since it had this revision.
+    pub if_revision: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Updated {
+    pub job: JobView,
+    pub state: StateReport,
+    pub notices: Vec<String>,
+}
+
+/// What becomes of each operator's state and each source's positions, in words.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StateReport {
+    pub kept: Vec<String>,
+    pub empty: Vec<String>,
+    pub dropped: Vec<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submitted {
     pub job: JobView,
@@ -63,6 +93,8 @@ pub struct JobView {
     pub epochs: u64,
     /// Since it was last submitted, resumed or moved.
     pub restarts: u64,
+    /// Rises with each rescale, update and drain.
+    pub revision: u64,
     /// Where its coordinator runs.
     pub node: Option<NodeId>,
     /// Empty unless it is running.

@@ -3,7 +3,7 @@
 //! Nodes are in topological order, and [`JobPlan::add`] is the only way to add one, so a plan's
 //! edges and column types always fit together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ pub struct JobPlan {
     /// Every `properties.bootstrap.servers` value, so that submit can warn of another cluster.
     pub bootstrap_servers: Vec<String>,
     pub state_notes: BTreeMap<OperatorId, StateNote>,
+    /// The front end's names for the columns of the rows that operators store.
+    pub stored_columns: BTreeSet<u64>,
     nodes: Vec<Node>,
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bound, Feed, JobPlan, Node, Operator, OperatorId, Partitioning, SourceSpec};
+use crate::{Bound, Edge, Feed, JobPlan, Node, Operator, OperatorId, Partitioning, SourceSpec};
 
 /// What a front end knows of an operator's state, beyond its id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,12 +52,27 @@ pub struct Succession {
 #[error("{0} were saved with another end than the table now has; restore its bound, or rename it to read afresh")]
 pub struct BoundChanged(String);
 
+impl Edge {
+    /// Rows are placed only for the sake of an operator that keeps them, or something of them.
+    pub fn leads_to_state(&self) -> bool {
+        matches!(self.partitioning, Partitioning::KeyHash(_) | Partitioning::Broadcast)
+    }
+}
+
+impl Node {
+    /// A source's positions do not count.
+    pub fn keeps_state(&self) -> bool {
+        self.inputs.iter().any(Edge::leads_to_state)
+            || matches!(&self.operator, Operator::Guest(spec) if spec.is_stateful())
+    }
+}
+
 impl JobPlan {
     /// `topics` are those that a pattern may match.
     pub fn states(&self, topics: &[String]) -> Vec<State> {
         let of_node = |node: &Node| match &node.operator {
             Operator::Source(spec) => positions(node.id, spec, topics),
-            _ if node.inputs.iter().any(|edge| matches!(edge.partitioning, Partitioning::KeyHash(_))) => {
+            _ if node.keeps_state() => {
                 let note = self.state_notes.get(&node.id).cloned().unwrap_or_else(|| StateNote {
                     label: format!("operator {}", node.id),
                     stem: node.id.0,
@@ -107,7 +122,8 @@ impl Succession {
             if earlier.bound != state.bound {
                 return Err(BoundChanged(state.note.label.clone()));
             }
-            if earlier.note.detail == state.note.detail || twins_stayed(state.note.stem, old, new) {
+            let is_same = earlier.note.detail == state.note.detail || twins_stayed(state.note.stem, old, new);
+            if is_same && earlier.note.follows == state.note.follows {
                 kept.insert(&state.name);
             }
         }

@@ -18,6 +18,7 @@ mod shell;
 mod syntax;
 mod types;
 
+use std::collections::BTreeSet;
 use std::thread;
 
 use skidway_plan::{JobPlan, RowType};
@@ -29,12 +30,17 @@ pub use shell::{Cells, Query};
 ///
 /// The work runs on a thread of its own, so it needs little of the caller's stack. It blocks until done.
 pub fn compile(sql: &str) -> Result<JobPlan, SqlError> {
-    on_own_stack(|| script::compile(sql).map(|(_, plan)| plan))
+    compile_keeping(sql, &BTreeSet::new())
+}
+
+/// As [`compile`], but operators also store those of an earlier plan's [`JobPlan::stored_columns`] that they have.
+pub fn compile_keeping(sql: &str, stored_columns: &BTreeSet<u64>) -> Result<JobPlan, SqlError> {
+    on_own_stack(|| script::compile(sql, stored_columns).map(|(_, plan)| plan))
 }
 
 /// The logical and physical graphs of a script that [`compile`] accepts, as text for people.
 pub fn explain(sql: &str) -> Result<String, SqlError> {
-    on_own_stack(|| script::compile(sql).map(|(outputs, plan)| explain::explain(&outputs, &plan)))
+    on_own_stack(|| script::compile(sql, &BTreeSet::new()).map(|(outputs, plan)| explain::explain(&outputs, &plan)))
 }
 
 /// Compiles a script that ends with a `SELECT`, where a job's has its `INSERT`.

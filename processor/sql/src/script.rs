@@ -52,7 +52,7 @@ pub(crate) fn declare(
 }
 
 /// The job's queries, and the operators that they became.
-pub(crate) fn compile(text: &str) -> Result<(Vec<Output>, JobPlan)> {
+pub(crate) fn compile(text: &str, stored_columns: &BTreeSet<u64>) -> Result<(Vec<Output>, JobPlan)> {
     let script = syntax::parse(text)?;
     let (budget, mut notices) = (&Budget::default(), Notices::default());
     let (settings, mut catalog) = declare(script.statements, budget, &mut notices)?;
@@ -70,6 +70,7 @@ pub(crate) fn compile(text: &str) -> Result<(Vec<Output>, JobPlan)> {
         outputs.push(output);
     }
     let mut plan = JobPlan::default();
+    plan.stored_columns.clone_from(stored_columns);
     lower(&outputs, &mut plan, &mut notices)?;
     plan.settings = settings.job;
     notices.finish(&mut plan);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use skidway_plan::{JobPlan, JoinMode, NodeIndex, Operator as Spec, Partitioning, RankMode, Time};
+use skidway_plan::{JobPlan, JoinMode, NodeIndex, Operator as Spec, RankMode, Time};
 
 use super::keyed::null_time;
 use super::{Blueprint, Link, Operator, Output, Sink, TaskContext, sink};
@@ -21,13 +21,12 @@ impl Probe<'_> {
     pub fn after(&self, from: NodeIndex) -> Result<Vec<Link>, Failure> {
         let mut links = Vec::new();
         for (index, node) in self.plan.nodes().iter().enumerate() {
-            for (input, edge) in node.inputs.iter().enumerate().filter(|(_, edge)| edge.from == from) {
-                let operator: Box<dyn Operator> = match (&node.operator, &edge.partitioning) {
-                    (Spec::Sink(spec), _) if spec.topics.is_empty() => Box::new(Unwritten((**spec).clone())),
-                    (Spec::Sink(spec), _) => Box::new(Sink::new(spec, self.topics, 0, 0)),
-                    (Spec::Normalize | Spec::Materialize, _) => Box::new(Additions),
-                    (Spec::Guest(spec), _) if spec.is_stateful() => continue,
-                    (keyed, Partitioning::KeyHash(_)) => {
+            for (input, _) in node.inputs.iter().enumerate().filter(|(_, edge)| edge.from == from) {
+                let operator: Box<dyn Operator> = match &node.operator {
+                    Spec::Sink(spec) if spec.topics.is_empty() => Box::new(Unwritten((**spec).clone())),
+                    Spec::Sink(spec) => Box::new(Sink::new(spec, self.topics, 0, 0)),
+                    Spec::Normalize | Spec::Materialize => Box::new(Additions),
+                    keyed if node.keeps_state() => {
                         links.push(Link { operator: Box::new(NeedsTime(time_of(keyed, input))), next: Vec::new() });
                         continue;
                     }

@@ -51,7 +51,8 @@ fn an_undecodable_record_is_named_by_topic_partition_offset_and_field() {
 fn a_failing_or_panicking_expression_fails_only_its_job() {
     let failing = function(|_| Err(ExpressionError("division by zero".into())));
     let panicking = function(|_| panic!("broken invariant"));
-    for (filter, cause) in [(failing, "division by zero"), (panicking, "the job panicked: broken invariant")] {
+    let in_row = "division by zero, in the row (k = NULL, v = 1, t = NULL)";
+    for (filter, cause) in [(failing, in_row), (panicking, "the job panicked: broken invariant")] {
         let log = running::log(3);
         log.with(|state| state.partition("in", 2).produce(&values([1])));
         assert_eq!(run(&log, Pipeline::from(source()).filter(filter).values(), 3).failure(), cause);

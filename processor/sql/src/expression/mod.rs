@@ -4,6 +4,7 @@
 //! constants is folded by the kernel that would have run it, so the two cannot disagree.
 
 pub(crate) mod arrays;
+mod digest;
 mod evaluate;
 pub(crate) mod identity;
 pub(crate) mod nested;

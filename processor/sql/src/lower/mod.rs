@@ -3,8 +3,11 @@
 //! One pass carries the sinks' needs down to the sources; a second builds each relation once, however
 //! many queries read it.
 
+mod identity;
+mod lineage;
 mod needs;
 mod stateful;
+mod stored;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -12,10 +15,12 @@ use std::sync::Arc;
 
 use skidway_plan::{
     CalcSpec, Changes, Column, ColumnRef, Edge, ExpressionRef, JobPlan, MAX_WINDOWS_PER_ROW, NodeIndex, Operator,
-    OperatorId, SinkSpec, UnnestSpec, Window, WindowAssignSpec,
+    OperatorId, SinkSpec, StateNote, UnnestSpec, Window, WindowAssignSpec,
 };
 use sqlparser::tokenizer::Location;
 
+use self::identity::Identity;
+use self::lineage::Lineage;
 use crate::catalog::{Notices, Table, source};
 use crate::error::{Result, SqlError, refuse};
 use crate::expression::Expr;
@@ -40,12 +45,26 @@ struct Lowering<'a> {
     notices: &'a mut Notices,
     needs: HashMap<*const Relation, BTreeSet<usize>>,
     built: HashMap<*const Relation, Built>,
+    lineage: Lineage,
+    /// Of the next operator that keeps state.
+    identity: Option<Identity>,
+    /// Columns to go on storing although nothing reads them.
+    kept_columns: BTreeSet<u64>,
     /// The `INSERT` being lowered.
     at: Location,
 }
 
 pub(crate) fn lower(outputs: &[Output], plan: &mut JobPlan, notices: &mut Notices) -> Result<()> {
-    let mut lowering = Lowering { plan, notices, needs: HashMap::new(), built: HashMap::new(), at: Location::empty() };
+    let mut lowering = Lowering {
+        kept_columns: std::mem::take(&mut plan.stored_columns),
+        plan,
+        notices,
+        needs: HashMap::new(),
+        built: HashMap::new(),
+        lineage: Lineage::default(),
+        identity: None,
+        at: Location::empty(),
+    };
     for output in outputs {
         lowering.need(&output.rows, (0..output.rows.fields.len()).collect());
     }
@@ -59,7 +78,9 @@ impl Lowering<'_> {
             return;
         }
         self.needs.entry(key).or_default().extend(&columns);
-        for (input, columns) in relation.node.inputs().iter().zip(needs::of_inputs(&relation.node, &columns)) {
+        let inputs = relation.node.inputs().iter().zip(needs::of_inputs(&relation.node, &columns));
+        for (side, (input, mut columns)) in inputs.enumerate() {
+            columns.extend(self.kept(relation, side));
             self.need(input, columns);
         }
     }
@@ -74,6 +95,7 @@ impl Lowering<'_> {
             && sink.accepts() == Changes::Upserts
             && !rows.unique_keys.contains(&key.iter().copied().collect())
         {
+            self.identity = Some(self.identify_latest(rows, &sink.table));
             let description = format!("latest rows of {} by {key:?}: {}", sink.table, input.layout(rows));
             edge =
                 Edge::forward(self.add(&description, Operator::Materialize, vec![Edge::key_hash(input.index, key)])?);
@@ -86,9 +108,14 @@ impl Lowering<'_> {
         if let Some(built) = self.built.get(&key) {
             return Ok(built.clone());
         }
-        let needed = self.needs[&key].clone();
+        let mut needed = self.needs[&key].clone();
+        if !matches!(relation.node, Node::Calc(_) | Node::Union(_) | Node::Unnest { .. }) {
+            relation.node.inputs().iter().try_for_each(|input| self.build(input).map(drop))?;
+            self.identity = Some(self.identify(relation));
+        }
         let built = match &relation.node {
             Node::Scan(table) => {
+                needed.extend(self.kept(relation, 0));
                 let source = self.scan(table, needed)?;
                 self.normalize(relation, table, source)?
             }
@@ -112,6 +139,7 @@ impl Lowering<'_> {
             Node::Aggregate(aggregate) => self.aggregate(relation, aggregate)?,
         };
         self.built.insert(key, built.clone());
+        self.note_stored_columns(relation);
         Ok(built)
     }
 
@@ -195,8 +223,14 @@ impl Lowering<'_> {
             matches!(operator, Operator::Calc(_) | Operator::Union | Operator::WindowAssign(_) | Operator::Unnest(_))
                 && inputs[0].partitioning == skidway_plan::Partitioning::Forward;
         let number = if is_stateless { format!(" {}", self.plan.nodes().len()) } else { String::new() };
-        let id = OperatorId::of(&format!("{description}{number}"));
-        self.plan.add(id, operator, inputs).map_err(|error| SqlError::new(self.at, error.to_string()))
+        let identity = self.identity.take_if(|_| inputs.iter().any(Edge::leads_to_state));
+        let meaning = identity.as_ref().map(|identity| format!(" meaning {:x}", identity.meaning)).unwrap_or_default();
+        let id = OperatorId::of(&format!("{description}{number}{meaning}"));
+        let index = self.plan.add(id, operator, inputs).map_err(|error| SqlError::new(self.at, error.to_string()))?;
+        if let Some(Identity { note, .. }) = identity {
+            self.plan.state_notes.insert(self.plan.node(index).id, StateNote { stem: id.0, ..note });
+        }
+        Ok(index)
     }
 }
 

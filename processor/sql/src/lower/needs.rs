@@ -56,10 +56,10 @@ fn of_sides(join: &Join, asked: &BTreeSet<usize>) -> Vec<BTreeSet<usize>> {
     vec![left, right]
 }
 
-fn operands(call: &AggregateCall) -> Vec<usize> {
+pub(super) fn operands(call: &AggregateCall) -> Vec<usize> {
     call.argument.into_iter().chain(call.filter).collect()
 }
 
-fn column(time: Time) -> Option<usize> {
+pub(super) fn column(time: Time) -> Option<usize> {
     if let Time::Event(column) = time { Some(column) } else { None }
 }

@@ -1,7 +1,7 @@
 //! The operators that keep state, and the descriptions from which their ids come.
 //!
-//! A description says what the state means and how it is laid out. It leaves out filters, conditions and the
-//! bodies of expressions, so that editing those keeps the state. Saved state depends on this text.
+//! A description says how the state is laid out, and [`super::identity`] adds what its columns hold. Saved state
+//! depends on this text.
 
 use std::collections::BTreeSet;
 
@@ -32,10 +32,12 @@ impl Built {
         AggregateCall { argument: call.argument.map(place), filter: call.filter.map(place), ..call.clone() }
     }
 
-    /// The rows that an operator over this one stores.
+    /// The rows that an operator over this one stores. Only a table's columns go by their names.
     pub(super) fn layout(&self, relation: &Relation) -> String {
         let fields = self.columns.iter().map(|&column| &relation.fields[column]);
-        fields.map(|field| format!("{} {}", field.name, field.ty)).collect::<Vec<_>>().join(", ")
+        let is_table = matches!(relation.node, Node::Scan(_));
+        let columns = fields.map(|field| format!("{} {}", if is_table { &*field.name } else { "_" }, field.ty));
+        columns.collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -208,7 +210,7 @@ pub(super) fn describe_sessions(windowed: &Windowed, rows: &Built, keys: &[usize
     format!("rows of {} by {window} {keys:?} on {time}: {}", tables(input), rows.layout(input))
 }
 
-fn describe_window(window: Window) -> String {
+pub(super) fn describe_window(window: Window) -> String {
     match window {
         Window::Tumble { size_ms, offset_ms } => format!("tumble {size_ms} {offset_ms}"),
         Window::Hop { slide_ms, size_ms, offset_ms } => format!("hop {slide_ms} {size_ms} {offset_ms}"),
@@ -221,7 +223,7 @@ fn describe_time(time: Time, input: &Relation) -> &str {
     if let Time::Event(column) = time { &input.fields[column].name } else { "processing time" }
 }
 
-fn tables(relation: &Relation) -> String {
+pub(super) fn tables(relation: &Relation) -> String {
     let (mut pending, mut tables) = (vec![relation], BTreeSet::new());
     while let Some(relation) = pending.pop() {
         if let Node::Scan(table) = &relation.node {

@@ -1,6 +1,7 @@
 //! The front end, from a script's text to the plan's operators and the values of their expressions.
 
 mod connectors;
+mod edits;
 mod expressions;
 mod limits;
 mod options;

@@ -119,9 +119,7 @@ fn state_keeps_its_id_and_layout_when_a_filter_or_projection_is_edited() {
 fn ids_are_the_same_in_every_version() {
     let plan = plan("n BIGINT", &format!("SELECT SUM(miles) FROM {HOURS} GROUP BY origin, window_start, window_end"));
     assert_eq!(plan.nodes()[0].id, OperatorId::of("source flights"));
-    let description = "aggregate in o of flights by tumble 3600000 0 on scheduled TIMESTAMP(3): \
-                       origin STRING, window_start, window_end, window_time, SUM(miles BIGINT)";
-    assert_eq!(aggregates(&plan)[0].0, OperatorId::of(description));
+    assert_eq!(aggregates(&plan)[0].0.to_string(), "e3c0c52c99e619f7");
 }
 
 #[test]

@@ -1,0 +1,136 @@
+//! Giving a job other SQL, and judging which state that SQL can go on from.
+
+use std::collections::BTreeSet;
+
+use skidway_broker::metadata::{Image, is_internal};
+use skidway_plan::{JobPlan, State, Succession};
+
+use super::orders::check_changeable;
+use super::record::JobRecord;
+use super::submit::{check_size, check_sources, notices, topics_of};
+use super::{JobError, Jobs, StateReport, Update, Updated};
+
+/// A script as the successor of another.
+pub(super) struct Successor {
+    pub plan: JobPlan,
+    /// What the script must be compiled with from now on.
+    pub kept_columns: BTreeSet<u64>,
+    pub succession: Succession,
+    pub report: StateReport,
+}
+
+/// What a job, or a savepoint of one, leaves to its successor.
+pub(super) struct Legacy<'a> {
+    pub states: &'a [State],
+    pub stored_columns: &'a BTreeSet<u64>,
+    pub key_groups: u16,
+}
+
+impl Jobs {
+    pub async fn update_sql(&self, name: &str, update: Update) -> Result<Updated, JobError> {
+        let Update { sql, dry_run, drop_state, if_revision } = update;
+        check_size(&sql)?;
+        self.catch_up().await?;
+        let (job, old) = self.find(name)?;
+        check_changeable(name, "updated", &old)?;
+        let changed = || JobError::Conflict(format!("job {name:?} was changed by someone else meanwhile; try again"));
+        if if_revision.is_some_and(|revision| revision != old.revision) && sql != old.sql {
+            return Err(changed());
+        }
+
+        let image = self.broker.image();
+        let old_plan = self.compile(old.sql.clone(), old.kept_columns.clone()).await?;
+        let states = &states(&old_plan, &image);
+        let legacy = Legacy { states, stored_columns: &old_plan.stored_columns, key_groups: old.key_groups };
+        let Successor { plan, kept_columns, succession, report } = self.succeed(&legacy, &sql).await?;
+        check_sources(&plan, &image)?;
+        let (sources, sinks) = topics_of(&plan)?;
+        let mut notices = notices(&plan, &image);
+        if plan.settings.parallelism.is_some_and(|asked| Some(asked) != old_plan.settings.parallelism) {
+            notices.push("'parallelism.default' counts only at submit; `skidway job rescale` changes a job's".into());
+        }
+        if plan.settings.name != old_plan.settings.name {
+            notices.push("'pipeline.name' counts only at submit, so the job keeps its name".into());
+        }
+        if dry_run || sql == old.sql {
+            return Ok(Updated { job: self.view(job, old).await, state: report, notices });
+        }
+        check_dropped(&report, drop_state)?;
+
+        let new = JobRecord { sql, sources, sinks, kept_columns, ..old.clone() };
+        notices.extend(self.create_sinks(&new).await?.iter().map(|topic| format!("created the sink topic {topic}")));
+        let change = |_: &_, record: &mut JobRecord| {
+            check_changeable(name, "updated", record)?;
+            if (record.id, record.revision) != (old.id, old.revision) {
+                return Err(changed());
+            }
+            let JobRecord { sql, sources, sinks, kept_columns, .. } = new.clone();
+            (record.sql, record.sources, record.sinks, record.kept_columns) = (sql, sources, sinks, kept_columns);
+            (record.revision, record.culprit) = (record.revision + 1, None);
+            let discard = record.chores.discard.drain(..).chain(succession.dropped.iter().map(|it| it.name.clone()));
+            record.chores.discard = Vec::from_iter(discard.collect::<BTreeSet<_>>());
+            Ok(())
+        };
+        let (job, record) = self.update(name, change).await?;
+        Ok(Updated { job: self.view(job, record).await, state: report, notices })
+    }
+
+    /// Stores columns that the script does not read only if that saves some state.
+    pub(super) async fn succeed(&self, legacy: &Legacy<'_>, sql: &str) -> Result<Successor, JobError> {
+        let pruned = self.successor(legacy, sql, BTreeSet::new()).await?;
+        if pruned.succession.dropped.is_empty() || legacy.stored_columns.is_empty() {
+            return Ok(pruned);
+        }
+        let keeping = self.successor(legacy, sql, legacy.stored_columns.clone()).await?;
+        Ok(if keeping.succession.kept.len() > pruned.succession.kept.len() { keeping } else { pruned })
+    }
+
+    async fn successor(
+        &self,
+        legacy: &Legacy<'_>,
+        sql: &str,
+        kept_columns: BTreeSet<u64>,
+    ) -> Result<Successor, JobError> {
+        let plan = self.compile(sql.to_owned(), kept_columns.clone()).await?;
+        if let Some(asked) = plan.settings.key_groups.filter(|asked| *asked != legacy.key_groups) {
+            return Err(JobError::Invalid(format!(
+                "'pipeline.max-parallelism' is {asked}, but the state is in {} key groups, which cannot change",
+                legacy.key_groups
+            )));
+        }
+        // A topic that was read and is missing here must be missed, and not taken for one that is no longer wanted.
+        let mut topics = topic_names(&self.broker.image());
+        topics.extend(legacy.states.iter().filter_map(|state| state.name.topic.clone()).filter(|it| !it.is_empty()));
+        let succession = Succession::between(legacy.states, &plan.states(&Vec::from_iter(topics)));
+        let succession = succession.map_err(|error| JobError::Invalid(error.to_string()))?;
+        Ok(Successor { plan, kept_columns, report: report(legacy.states, &succession), succession })
+    }
+}
+
+pub(super) fn states(plan: &JobPlan, image: &Image) -> Vec<State> {
+    plan.states(&Vec::from_iter(topic_names(image)))
+}
+
+fn topic_names(image: &Image) -> BTreeSet<String> {
+    image.topics.values().map(|topic| topic.name.to_string()).filter(|name| !is_internal(name)).collect()
+}
+
+fn report(old: &[State], succession: &Succession) -> StateReport {
+    let labels = |states: &[State]| states.iter().map(|state| state.note.label.clone()).collect();
+    let kept = succession.kept.iter().map(|State { name, note, .. }| {
+        let is_fed_alike = old.iter().any(|earlier| earlier.name == *name && earlier.note.detail == note.detail);
+        let caveat = if is_fed_alike { "" } else { " (only new rows get the edited filters and expressions)" };
+        format!("{}{caveat}", note.label)
+    });
+    StateReport { kept: kept.collect(), empty: labels(&succession.empty), dropped: labels(&succession.dropped) }
+}
+
+pub(super) fn check_dropped(report: &StateReport, drop_state: bool) -> Result<(), JobError> {
+    if drop_state || report.dropped.is_empty() {
+        return Ok(());
+    }
+    Err(JobError::Invalid(format!(
+        "the SQL has no place for {}; `--drop-state` goes on without",
+        report.dropped.join(", nor for ")
+    )))
+}
