@@ -11,12 +11,12 @@ from pathlib import Path
 
 import confluent_kafka
 
-from bench import failover, throughput
+from bench import failover, job_failover, throughput
 from bench.scenario import Figure, Scenario, Size
 from harness import programs
 from harness.cluster import Cluster
 
-SCENARIOS = {scenario.name: scenario for module in (throughput, failover) for scenario in module.SCENARIOS}
+SCENARIOS = {scenario.name: scenario for module in (throughput, failover, job_failover) for scenario in module.SCENARIOS}
 DEFAULT_SCENARIOS = ["produce", "consume"]
 PEAK_MEMORY = Figure("peak memory", "MB")
 BROKERS = ["skidway", "kafka"]
@@ -104,11 +104,13 @@ def print_table(body: list[list[str]]) -> None:
 def main() -> None:
     options = parse_options()
     brokers = [options.only] if options.only else BROKERS
-    if "kafka" in brokers:
+    runs = [(name, broker) for name in options.scenarios for broker in brokers]
+    runs = [(name, broker) for name, broker in runs if broker == "skidway" or not SCENARIOS[name].skidway_only]
+    if any(broker == "kafka" for _, broker in runs):
         programs.run(programs.KAFKA, "classpath", seconds=1800)
-    results = {
-        name: {broker: measure(SCENARIOS[name], broker, options) for broker in brokers} for name in options.scenarios
-    }
+    results: dict[str, dict[str, Samples]] = defaultdict(dict)
+    for name, broker in runs:
+        results[name][broker] = measure(SCENARIOS[name], broker, options)
     client = f"librdkafka {confluent_kafka.libversion()[0]}"
     print(
         f"Median (least-most) of {options.rounds} rounds of {options.megabytes} MB; {client}; {os.cpu_count()} cores\n"

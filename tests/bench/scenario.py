@@ -36,6 +36,7 @@ class Scenario:
     measure: Callable[[Cluster, Size], Figures]
     nodes: int = 1
     needs_warm_jvm: bool = True
+    skidway_only: bool = False
     settings: dict[str, object] = field(default_factory=dict)
 
 
