@@ -2,6 +2,8 @@
 //!
 //! Times are epoch milliseconds.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use skidway_plan::OperatorId;
 use skidway_protocol::{Offset, PartitionId};
@@ -39,6 +41,21 @@ pub struct Observed {
     pub source: Option<SourceFacts>,
     pub waits: Vec<Wait>,
     pub samples: Samples,
+    pub meter: Meter,
+}
+
+/// A task's totals since its attempt began, committed or not.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Meter {
+    pub busy: Duration,
+    /// Waiting for room for its output.
+    pub held_back: Duration,
+    /// Records for a source task.
+    pub rows_in: u64,
+    /// To other tasks and to sinks.
+    pub rows_out: u64,
+    /// Of its input, unless that has none yet or has ended.
+    pub watermark: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

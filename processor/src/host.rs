@@ -21,6 +21,8 @@ use crate::{Failure, Pending};
 
 /// Expressions are evaluated by recursion, and an overflow of the stack cannot be contained.
 const STACK_BYTES: usize = 16 << 20;
+#[cfg(target_os = "linux")]
+const FAIR_TASKS_PER_CORE: usize = 4;
 
 pub trait Host: Send + Sync {
     fn now(&self) -> Instant;
@@ -33,6 +35,9 @@ pub trait Host: Send + Sync {
 
     /// Holds the calling work up in the middle of a step, if other work goes on meanwhile. Only memory depends on it.
     fn stall(&self, until: BoxFuture<'_, ()>);
+
+    /// Says that the calling work is one of this many tasks of its job here, which together should not crowd others out.
+    fn be_one_of(&self, _tasks: usize) {}
 }
 
 impl dyn Host + '_ {
@@ -106,6 +111,16 @@ impl Host for Threads {
 
     fn stall(&self, until: BoxFuture<'_, ()>) {
         block_on(until);
+    }
+
+    /// Only Linux has a priority for each thread. Each step of it there is a fifth less of a contended core.
+    #[cfg(target_os = "linux")]
+    fn be_one_of(&self, tasks: usize) {
+        let fair = thread::available_parallelism().map_or(1, usize::from) * FAIR_TASKS_PER_CORE;
+        if tasks > fair {
+            // Without it the job only takes more than its share.
+            let _ = rustix::process::nice((tasks as f64 / fair as f64).log(1.25).ceil() as i32);
+        }
     }
 }
 

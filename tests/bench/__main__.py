@@ -16,7 +16,9 @@ from bench.scenario import Figure, Scenario, Size
 from harness import programs
 from harness.cluster import Cluster
 
-SCENARIOS = {scenario.name: scenario for module in (throughput, failover, job_failover) for scenario in module.SCENARIOS}
+SCENARIOS = {
+    scenario.name: scenario for module in (throughput, failover, job_failover) for scenario in module.SCENARIOS
+}
 DEFAULT_SCENARIOS = ["produce", "consume"]
 PEAK_MEMORY = Figure("peak memory", "MB")
 BROKERS = ["skidway", "kafka"]

@@ -67,13 +67,15 @@ def wait_sums(node: Node, windows: int) -> None:
     def totals() -> list[int]:
         return sorted(json.loads(value)["total"] for value in librdkafka.read_values(node.address, "sums"))
 
-    expected = [sum(range(60 * window + key, 60 * window + 60, KEYS)) for window in range(windows) for key in range(KEYS)]
+    expected = [
+        sum(range(60 * window + key, 60 * window + 60, KEYS)) for window in range(windows) for key in range(KEYS)
+    ]
     wait_for_value("the sums", totals, expected)
 
 
 def test_tasks_spread_with_sources_at_their_leaders_and_stay_when_leaders_move(
     new_cluster: Callable[..., Cluster], tmp_path: Path
-):
+) -> None:
     cluster = new_cluster().start()
     partitions.create_topic(cluster.address, "ticks", placement=[[2, 3, 1], [3, 1, 2], [1, 2, 3]])
     job = submit(cluster[1], tmp_path, "sums", SUMS, 6)
@@ -92,7 +94,8 @@ def test_tasks_spread_with_sources_at_their_leaders_and_stay_when_leaders_move(
         leader = cluster.leader(topic)
         others = ",".join(str(node.id) for node in cluster.others(leader))
         cluster[1].cli("cluster", "reassign", topic, "--brokers", others, "-r", 2)
-        wait_until("another leader", lambda topic=topic, leader=leader: cluster.leader(topic) is not leader)
+        cluster.wait_in_sync()
+        assert cluster.leader(topic) is not leader
     tick(cluster[1], 90, 150)
     wait_sums(cluster[1], 2)
     later = cluster[1].cli_json("job", "describe", "sums")
@@ -101,7 +104,7 @@ def test_tasks_spread_with_sources_at_their_leaders_and_stay_when_leaders_move(
 
 def test_a_paused_node_loses_its_tasks_commits_nothing_and_gets_tasks_again(
     new_cluster: Callable[..., Cluster], tmp_path: Path
-):
+) -> None:
     cluster = new_cluster(settings={"job.rebalance.delay.ms": 0}).start()
     partitions.create_topic(cluster.address, "ticks", 3)
     submit(cluster[1], tmp_path, "sums", SUMS, 3)
@@ -127,7 +130,7 @@ def test_a_paused_node_loses_its_tasks_commits_nothing_and_gets_tasks_again(
 
 def test_decommissioning_a_node_moves_its_tasks_with_their_open_windows(
     new_cluster: Callable[..., Cluster], tmp_path: Path
-):
+) -> None:
     cluster = new_cluster()
     cluster.add(4)
     partitions.create_topic(cluster.start().address, "ticks", placement=[[4, 1, 2], [1, 2, 3], [2, 3, 4]])
@@ -143,7 +146,7 @@ def test_decommissioning_a_node_moves_its_tasks_with_their_open_windows(
 
 def test_slow_tasks_on_other_nodes_hold_a_source_back_in_bounded_memory(
     new_cluster: Callable[..., Cluster], tmp_path: Path
-):
+) -> None:
     # With no limit on an epoch's input, only credit stands between the source and all 200 MB.
     cluster = new_cluster(settings={"job.epoch.max.bytes": 1 << 30}).start()
     partitions.create_topic(cluster.address, "pages", placement=[[1]])

@@ -173,6 +173,8 @@ pub(crate) struct Effects {
     pub idle: bool,
     pub counters: Counters,
     pub samples: Samples,
+    /// To other tasks.
+    pub rows_sent: u64,
     pub dead_letters: Vec<DeadLetter>,
     pub records: Vec<(PartitionId, ValidBatch)>,
     pub changes: Changes,
@@ -190,6 +192,7 @@ impl Effects {
             idle: false,
             counters: Counters::default(),
             samples: Samples::default(),
+            rows_sent: 0,
             dead_letters: Vec::new(),
             records: Vec::new(),
             changes: Changes::new(changelog, now_ms),

@@ -50,7 +50,8 @@ impl Exchange {
 }
 
 impl Operator for Exchange {
-    fn process(&mut self, _input: usize, rows: Rows, _out: &mut Output<'_>) -> Result<(), Failure> {
+    fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+        out.effects.rows_sent += rows.len() as u64;
         let view = |column: &usize| ColumnView::new(rows.batch.column(*column));
         match &self.route {
             Route::To(receiver) => self.send(*receiver, rows),

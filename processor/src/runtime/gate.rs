@@ -14,7 +14,7 @@ pub(super) struct Gate {
     channels: Vec<Channel>,
     /// The channel to try first, so that none starves.
     turn: usize,
-    emitted: Watermark,
+    pub emitted: Watermark,
     /// A barrier that follows the watermark which it released.
     delayed: Option<Packet<Rows>>,
 }

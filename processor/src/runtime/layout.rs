@@ -102,15 +102,15 @@ impl Layout {
     }
 
     pub fn describe(&self, plan: &JobPlan) -> Vec<TaskPlace> {
-        let describe = |node: &Node, place: &Place| {
-            let read = place.splits.iter().filter(|split| !split.is_generated());
-            let partitions = read.map(|split| format!("{}-{}", split.topic, split.partition)).collect();
-            TaskPlace { operator: name(&node.operator), index: place.index, node: place.node, partitions }
-        };
-        plan.nodes()
-            .iter()
-            .flat_map(|node| self.tasks_of(node.id).map(move |(_, place)| describe(node, place)))
-            .collect()
+        let mut described = Vec::new();
+        for (plan_index, head) in plan.nodes().iter().enumerate() {
+            for (_, &Place { index, node, ref splits, .. }) in self.tasks_of(head.id) {
+                let read = splits.iter().filter(|split| !split.is_generated());
+                let partitions = read.map(|split| format!("{}-{}", split.topic, split.partition)).collect();
+                described.push(TaskPlace { operator: name(&head.operator), plan_index, index, node, partitions });
+            }
+        }
+        described
     }
 }
 

@@ -20,9 +20,10 @@ use super::layout::TaskId;
 use super::ledger::Share;
 use super::message::{Message, Packet, Report};
 use super::{Job, inquiry};
-use crate::facts::{Observed, Samples};
+use crate::facts::{Meter, Observed, Samples};
 use crate::failure::contain;
 use crate::operator::{Effects, Link, Need, Output};
+use crate::rows::Watermark;
 use crate::{Failure, Log, dead_letter};
 
 /// A task with a timer looks at the wall clock at least this often, in case that has jumped.
@@ -31,7 +32,8 @@ const MAX_SLEEP_MS: i64 = 1_000;
 pub(super) struct Task {
     input: Input,
     chain: Chain,
-    is_open: bool,
+    /// What came of the last step, which began at [`Effects::now`].
+    last: Option<Step>,
 }
 
 pub(super) enum Input {
@@ -52,12 +54,17 @@ struct Chain {
     reported: Need,
     /// Of the epochs that are closed.
     samples: Samples,
+    /// Without what the open epoch has counted.
+    meter: Meter,
     /// The last inquiry that it has replied to.
     replied: u64,
 }
 
+#[derive(Clone, Copy)]
 enum Step {
     Worked,
+    /// Until its bell rings.
+    IsHeldBack,
     /// Until its bell rings or the log replies, or this time comes.
     Waits(Option<Instant>),
 }
@@ -81,9 +88,10 @@ impl Task {
             barriers: 0,
             reported: Need::Nothing,
             samples: Samples::default(),
+            meter: Meter::default(),
             replied: 0,
         };
-        Self { input, chain, is_open: false }
+        Self { input, chain, last: None }
     }
 
     pub fn id(&self) -> TaskId {
@@ -93,6 +101,7 @@ impl Task {
     /// Steps the task until it fails, or its crew is stopped.
     pub async fn run(mut self, log: Arc<dyn Log>) {
         let crew = self.chain.crew.clone();
+        crew.host().be_one_of(crew.own_tasks().count());
         let (mut calls, mut timer) = (FuturesUnordered::new(), None::<(Instant, BoxFuture<'static, ()>)>);
         let steps = poll_fn(|context| {
             crew.bell(self.chain.id).register(context.waker());
@@ -107,7 +116,7 @@ impl Task {
             }
             match self.step(crew.host().now(), log.now_ms())? {
                 Step::Worked => context.waker().wake_by_ref(),
-                Step::Waits(None) => timer = None,
+                Step::IsHeldBack | Step::Waits(None) => timer = None,
                 Step::Waits(Some(at)) => {
                     timer.take_if(|(set_for, _)| *set_for != at);
                     let (_, sleep) = timer.get_or_insert_with(|| (at, crew.host().sleep_until(at)));
@@ -125,9 +134,14 @@ impl Task {
     }
 
     fn step(&mut self, now: Instant, now_ms: i64) -> Result<Step, Failure> {
-        let Self { input, chain, is_open } = self;
+        let Self { input, chain, last } = self;
+        match last {
+            Some(Step::Worked) => chain.meter.busy += now - chain.effects.now,
+            Some(Step::IsHeldBack) => chain.meter.held_back += now - chain.effects.now,
+            Some(Step::Waits(_)) | None => {}
+        }
         (chain.effects.now, chain.effects.now_ms) = (now, now_ms);
-        let step = if std::mem::replace(is_open, true) {
+        let step = if last.is_some() {
             match input {
                 Input::Source(feed) => chain.step_source(feed)?,
                 Input::Gate(gate, receivers) => chain.step_gate(gate, receivers)?,
@@ -144,7 +158,7 @@ impl Task {
         }
         chain.report_need();
         chain.reply(input);
-        Ok(step)
+        Ok(*last.insert(step))
     }
 }
 
@@ -161,7 +175,7 @@ impl Chain {
             return Ok(Step::Worked);
         }
         if self.is_held_back() {
-            return Ok(Step::Waits(None));
+            return Ok(Step::IsHeldBack);
         }
         let wake_at = self.tick()?;
         let has_worked = feed.step(&self.crew, &mut Output::new(&mut self.links, &mut self.effects))?;
@@ -170,12 +184,15 @@ impl Chain {
 
     fn step_gate(&mut self, gate: &mut Gate, receivers: &mut [Receiver]) -> Result<Step, Failure> {
         if self.is_held_back() {
-            return Ok(Step::Waits(None));
+            return Ok(Step::IsHeldBack);
         }
         let wake_at = self.tick()?;
         match gate.next(|channel| receivers[channel].take())? {
             None => return Ok(Step::Waits(wake_at)),
-            Some((input, Packet::Rows(rows))) => self.output().rows_from(input, rows)?,
+            Some((input, Packet::Rows(rows))) => {
+                self.meter.rows_in += rows.len() as u64;
+                self.output().rows_from(input, rows)?;
+            }
             Some((_, Packet::Watermark(watermark))) => self.output().watermark(watermark)?,
             Some((_, Packet::Barrier { idle })) => {
                 self.effects.idle = idle;
@@ -194,15 +211,26 @@ impl Chain {
         if std::mem::replace(&mut self.replied, asked) == asked {
             return;
         }
-        let source = match input {
-            Input::Source(feed) => Some(feed.reader.facts(|group| self.crew.least_aligned(group))),
-            Input::Gate(..) => None,
+        let (source, watermark) = match input {
+            Input::Source(feed) => {
+                (Some(feed.reader.facts(|group| self.crew.least_aligned(group))), feed.reader.emitted)
+            }
+            Input::Gate(gate, _) => (None, gate.emitted),
         };
+        let watermark = (watermark != Watermark::START && watermark != Watermark::END).then_some(watermark.0);
+        let meter = Meter { watermark, ..self.metered() };
         let timers = self.links.iter().flat_map(Link::timers);
         let waits = timers.filter_map(|timer| inquiry::describe(timer, &self.job.plan)).collect();
-        let observed = Observed { source, waits, samples: self.effects.samples.clone().or(self.samples.clone()) };
+        let observed =
+            Observed { source, waits, meter, samples: self.effects.samples.clone().or(self.samples.clone()) };
         let reply = inquiry::Reply::Task(self.id, Box::new(observed));
         self.crew.post(self.crew.deployment.coordinator, Message::Reply(asked, reply));
+    }
+
+    fn metered(&self) -> Meter {
+        let Effects { counters, rows_sent, .. } = &self.effects;
+        let (rows_in, rows_out) = (counters.records_in, counters.records_out + rows_sent);
+        Meter { rows_in: self.meter.rows_in + rows_in, rows_out: self.meter.rows_out + rows_out, ..self.meter }
     }
 
     fn report_need(&mut self) {
@@ -220,6 +248,7 @@ impl Chain {
 
     fn pass_barrier(&mut self) -> Result<(), Failure> {
         self.output().close_epoch()?;
+        self.meter = self.metered();
         let next = Effects::new(&self.job.changelog, self.effects.now, self.effects.now_ms);
         let mut closed = std::mem::replace(&mut self.effects, next);
         let mut records = std::mem::take(&mut closed.records);

@@ -33,7 +33,7 @@ pub(crate) struct SourceReader {
     watermark: Option<WatermarkSpec>,
     idle_timeout: Option<Duration>,
     alignment: Option<Alignment>,
-    emitted: Watermark,
+    pub emitted: Watermark,
     epoch_bytes: usize,
     max_epoch_bytes: usize,
 }
