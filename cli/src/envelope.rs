@@ -17,7 +17,9 @@ pub struct Envelope<'a> {
     pub topic: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partition: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub timestamp: Option<i64>,
     pub key: Option<Data<'a>>,
     pub value: Option<Data<'a>>,

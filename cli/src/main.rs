@@ -2,30 +2,39 @@
 //!
 //! Data goes to stdout and messages to stderr. The exit code is 0 on success, 1 on failure and 2 on misuse.
 
+mod caution;
 mod client;
 mod cluster;
+mod completion;
 mod demo;
 mod envelope;
 mod group;
 mod job;
+mod kafka_flags;
 mod log;
 mod options;
 mod output;
 mod position;
+mod profile;
 mod serve;
 mod settings;
 mod sql;
 mod topic;
 mod txn;
 mod units;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A Kafka-compatible broker and stream processor.
 #[derive(Parser)]
 #[command(name = "skidway", version, max_term_width = 120)]
+#[command(after_help = "Examples:
+  skidway demo
+  skidway serve
+  skidway topic create clicks -p 3")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -33,7 +42,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Watch a windowed job run on a throwaway node
+    /// Try it out: a throwaway node with traffic, a job and the dashboard
     Demo(demo::Args),
     /// Run a node
     Serve(serve::Args),
@@ -51,6 +60,10 @@ enum Command {
     Txn(txn::Args),
     /// Read and check segment files
     Log(log::Args),
+    /// Save clusters under names, and switch between them
+    Profile(profile::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completion(completion::Args),
 }
 
 /// An error in how a command was called that its argument parser could not see.
@@ -59,7 +72,8 @@ enum Command {
 struct Misuse(String);
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let words = kafka_flags::translate(&Cli::command(), std::env::args_os().collect());
+    let outcome = match Cli::parse_from(words).command {
         Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Topic(args) => topic::run(args),
@@ -69,6 +83,8 @@ fn main() -> ExitCode {
         Command::Cluster(args) => cluster::run(args),
         Command::Txn(args) => txn::run(args),
         Command::Log(args) => log::run(args),
+        Command::Profile(args) => profile::run(args),
+        Command::Completion(args) => completion::run(args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -75,9 +75,23 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Writes a message to stderr.
 pub fn note(message: impl Display) {
-    let lines: Vec<_> = message.to_string().lines().map(printable).collect();
     // With stderr gone there is nowhere left to report to.
-    let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
+    let _ = writeln!(io::stderr(), "{}", printable_lines(&message.to_string()));
+}
+
+/// `text` with its control characters escaped, apart from its line breaks.
+pub fn printable_lines(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// Says that there is no `kind` called `name`, and offers the nearest of the `known` names or the command to list them.
+pub fn missing(kind: &str, name: &str, known: impl IntoIterator<Item = impl AsRef<str>>, list: &str) -> String {
+    let distance = |other: &str| strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase());
+    let nearest = known.into_iter().min_by_key(|other| distance(other.as_ref()));
+    match nearest.filter(|other| distance(other.as_ref()) <= (name.len() / 3).min(3)) {
+        Some(other) => format!("there is no {kind} {name:?}; did you mean {:?}?", other.as_ref()),
+        None => format!("there is no {kind} {name:?}; `{list}` shows those that exist"),
+    }
 }
 
 /// `text` with its control characters escaped.

@@ -10,7 +10,7 @@ use crate::client::{Client, EARLIEST, LATEST};
 use crate::units;
 
 pub const HELP: &str = "A POSITION is start, end, an offset (42), a distance back from the end (-10), or a time: \
-                        @-1h, @2026-01-02T03:04:05Z, or @ and epoch milliseconds.";
+                        @-1h, @2026-01-02T03:04:05Z, @2026-01-02, or @ and epoch milliseconds.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
@@ -37,10 +37,52 @@ impl FromStr for Position {
     }
 }
 
+/// One position, or two around a colon. The first may be left out for the start, and the second for no end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub from: Position,
+    pub until: Option<Position>,
+}
+
+impl FromStr for Range {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let side = |text: &str| if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) };
+        // Times have colons of their own, so each colon is tried.
+        let mut splits = text.match_indices(':').map(|(at, _)| Some((side(&text[..at])?, side(&text[at + 1..])?)));
+        let (from, until) = match text.parse() {
+            Ok(from) => (Some(from), None),
+            Err(help) => splits.find_map(|sides| sides).ok_or(help)?,
+        };
+        match (from.unwrap_or(Position::Start), until) {
+            (Position::Offset(from), Some(Position::Offset(until)))
+            | (Position::Time(from), Some(Position::Time(until)))
+                if until < from =>
+            {
+                Err("the range ends before it begins".to_owned())
+            }
+            (from, until) => Ok(Self { from, until }),
+        }
+    }
+}
+
+/// For `trim`, where a range must be all that lies before a position.
+pub fn prefix(text: &str) -> Result<Position, String> {
+    match text.parse()? {
+        Range { from, until: None } if text.parse::<Position>().is_ok() => Ok(from),
+        Range { from: Position::Start | Position::Offset(0), until: Some(until) } => Ok(until),
+        _ => Err("a partition can be trimmed only from its start, as with start:20".to_owned()),
+    }
+}
+
 fn time_ms(text: &str) -> Option<i64> {
     match text.strip_prefix('-') {
         Some(ago) => Some(units::now_ms() - units::duration(ago).ok()?.as_millis() as i64),
-        None => text.parse().ok().or_else(|| Some(text.parse::<jiff::Timestamp>().ok()?.as_millisecond())),
+        None => text.parse().ok().or_else(|| {
+            let time = text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}T00:00:00Z").parse());
+            Some(time.ok()?.as_millisecond())
+        }),
     }
 }
 
@@ -107,5 +149,23 @@ mod tests {
         assert_eq!(read("@1500"), Some(Position::Time(1500)));
         assert_eq!(read("@-9999w"), Some(Position::Time(0)));
         assert_eq!([read("@2026-01-02T03:04:05"), read("soon"), read("@-1")], [None; 3]);
+        assert_eq!(read("@1970-01-02"), Some(Position::Time(86_400_000)));
+    }
+
+    #[test]
+    fn a_range_splits_at_the_colon_that_is_not_in_a_time() {
+        let read = |text: &str| text.parse::<Range>().ok().map(|range| (range.from, range.until));
+        assert_eq!(read("10:20"), Some((Position::Offset(10), Some(Position::Offset(20)))));
+        assert_eq!(read(":-5"), Some((Position::Start, Some(Position::BeforeEnd(5)))));
+        assert_eq!(read("10:"), Some((Position::Offset(10), None)));
+        assert_eq!(
+            read("@1970-01-01T01:00:01+01:00:@1970-01-01T00:00:02Z"),
+            Some((Position::Time(1000), Some(Position::Time(2000))))
+        );
+        assert_eq!([read("20:10"), read("1:2:3"), read("")], [None; 3]);
+        assert_eq!(
+            [prefix("start:20").ok(), prefix("10:20").ok(), prefix("10:").ok()],
+            [Some(Position::Offset(20)), None, None]
+        );
     }
 }

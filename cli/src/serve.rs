@@ -11,7 +11,11 @@ use tracing::level_filters::LevelFilter;
 use crate::Misuse;
 
 #[derive(clap::Args)]
-#[command(after_help = "Flags win over SKIDWAY_* variables, and those over the file. SKIDWAY_LOG sets the log level.")]
+#[command(after_help = "Flags win over SKIDWAY_* variables, and those over the file. SKIDWAY_LOG sets the log level.
+
+Examples:
+  skidway serve
+  skidway serve --config config/cluster.properties --node-id 1 --set num.partitions=6")]
 pub struct Args {
     /// A file of settings, such as Kafka's server.properties
     #[arg(long, value_name = "FILE.properties", env = "SKIDWAY_CONFIG")]

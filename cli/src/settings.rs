@@ -1,6 +1,6 @@
 //! Settings on the command line, for topics and brokers alike.
 
-use crate::client::{Change, ConfigEntry};
+use crate::client::{Change, Client, ConfigEntry, Resource};
 use crate::{output, units};
 
 /// Reads `KEY=VALUE`. Where the name says what the value counts, it may carry a unit: `retention.ms=7d`.
@@ -15,15 +15,35 @@ pub fn assignment(text: &str) -> Result<Change, String> {
     Ok(Change { name: name.to_owned(), value: Some(scaled.unwrap_or_else(|| value.to_owned())) })
 }
 
-/// The assignments, then the names to return to their defaults.
-pub fn changes(set: impl IntoIterator<Item = Change>, unset: Vec<String>) -> Vec<Change> {
-    set.into_iter().chain(unset.into_iter().map(|name| Change { name, value: None })).collect()
+/// Kafka's `--add-config a=1,b=[2,3]`.
+#[derive(Clone)]
+pub struct Assignments(pub Vec<Change>);
+
+pub fn assignments(text: &str) -> Result<Assignments, String> {
+    let mut depth = 0;
+    let items = text.split(|c| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ',' && depth == 0
+    });
+    items.map(|item| assignment(&item.replace(['[', ']'], ""))).collect::<Result<_, _>>().map(Assignments)
 }
 
-pub fn changes_text(changes: &[Change], subject: &str) -> String {
+/// The assignments, then the names to return to their defaults.
+pub fn changes(set: impl IntoIterator<Item = Change>, lists: Vec<Assignments>, unset: Vec<String>) -> Vec<Change> {
+    let set = set.into_iter().chain(lists.into_iter().flat_map(|list| list.0));
+    set.chain(unset.into_iter().map(|name| Change { name, value: None })).collect()
+}
+
+/// Makes the changes, or in a dry run has them checked.
+pub fn apply(client: &mut Client, resource: Resource, changes: &[Change], dry_run: bool) -> anyhow::Result<()> {
+    if dry_run { client.check_configs(resource, changes) } else { client.alter_configs(resource, changes) }
+}
+
+pub fn changes_text(changes: &[Change], subject: &str, dry_run: bool) -> String {
+    let (set, unset) = if dry_run { ("Would set", "Would unset") } else { ("Set", "Unset") };
     let line = |Change { name, value }: &Change| match value {
-        Some(value) => output::printable(&format!("Set {name}={value} for {subject}.")),
-        None => output::printable(&format!("Unset {name} for {subject}.")),
+        Some(value) => output::printable(&format!("{set} {name}={value} for {subject}.")),
+        None => output::printable(&format!("{unset} {name} for {subject}.")),
     };
     changes.iter().map(line).collect::<Vec<_>>().join("\n")
 }

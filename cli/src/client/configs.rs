@@ -84,8 +84,12 @@ impl Client {
         Ok(entries)
     }
 
-    /// Makes all of the changes or none.
-    pub fn alter_configs(&mut self, resource: Resource, changes: &[Change]) -> Result<()> {
+    /// Has the broker say whether it would take the changes, and makes none.
+    pub fn check_configs(&mut self, resource: Resource, changes: &[Change]) -> Result<()> {
+        self.send_changes(resource, changes, true)
+    }
+
+    fn send_changes(&mut self, resource: Resource, changes: &[Change], validate_only: bool) -> Result<()> {
         let operation = |Change { name, value }: &Change| {
             let config = AlterableConfig::default().with_name(text(name)).with_value(value.as_deref().map(text));
             config.with_config_operation(value.is_none().into())
@@ -93,11 +97,17 @@ impl Client {
         let (kind, name) = resource.on_wire();
         let altered = AlterConfigsResource::default().with_resource_type(kind).with_resource_name(name);
         let altered = altered.with_configs(changes.iter().map(operation).collect());
-        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![altered]);
+        let request =
+            IncrementalAlterConfigsRequest::default().with_resources(vec![altered]).with_validate_only(validate_only);
         self.retry(|client| {
             let result = sole(client.call_about(resource, None, &request)?.responses)?;
             check_with(result.error_code, &result.error_message)
-        })?;
+        })
+    }
+
+    /// Makes all of the changes or none.
+    pub fn alter_configs(&mut self, resource: Resource, changes: &[Change]) -> Result<()> {
+        self.send_changes(resource, changes, false)?;
         self.settle(|client, broker| {
             let entries = client.configs_at(Some(broker), resource)?;
             let own = |name: &str| entries.iter().find(|entry| entry.name == name && entry.source == resource.source());

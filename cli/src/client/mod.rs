@@ -8,6 +8,7 @@ mod refusal;
 mod topology;
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 /// How long to wait for something that a command can do without.
 const BRIEF: Duration = Duration::from_secs(5);
+/// How long a person at a terminal is left waiting before being told why.
+const SILENCE: Duration = Duration::from_secs(3);
 
 pub fn text(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
@@ -79,7 +82,7 @@ impl Client {
 
     /// Repeats `attempt` while it fails in a way that may pass, until the timeout.
     pub fn retry<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
-        let (start, mut backoff) = (Instant::now(), FIRST_BACKOFF);
+        let (start, mut backoff, mut has_spoken) = (Instant::now(), FIRST_BACKOFF, false);
         loop {
             match attempt(self) {
                 Err(error) if refusal::is_retriable(&error) => {
@@ -87,6 +90,10 @@ impl Client {
                     self.topics.clear();
                     if start.elapsed() >= self.timeout {
                         return Err(error.context(format!("gave up after {:?}", self.timeout)));
+                    }
+                    if start.elapsed() >= SILENCE && !has_spoken && self.timeout > BRIEF && io::stderr().is_terminal() {
+                        crate::output::note(format_args!("Still trying, for up to {:?}: {error:#}", self.timeout));
+                        has_spoken = true;
                     }
                     thread::sleep(backoff);
                     backoff = LONGEST_BACKOFF.min(backoff * 2);
@@ -139,7 +146,10 @@ impl Client {
     ) -> Result<R::Response> {
         let address = self.broker_address(broker)?;
         self.connection(&address).with_context(|| {
-            format!("cannot reach broker {broker} at {address}, the address it advertises (advertised.listeners)")
+            format!(
+                "cannot reach broker {broker} at {address}, the address it advertises; if the broker is running, set \
+                 its advertised.listeners to an address that works from here"
+            )
         })?;
         self.exchange(&address, request, max_version)
     }

@@ -44,19 +44,25 @@ fn explanation(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::UnknownTopicOrPartition | ErrorCode::UnknownTopicId => "the topic or partition does not exist",
         ErrorCode::InvalidTopicException => "a topic's name is 1 to 249 letters, digits, dots, underscores and dashes",
         ErrorCode::OffsetOutOfRange => "the offset is outside the partition",
-        ErrorCode::MessageTooLarge => "the batch is larger than the topic's max.message.bytes",
+        ErrorCode::MessageTooLarge => {
+            "the batch is larger than the topic's max.message.bytes; `skidway topic alter-config` raises it"
+        }
         ErrorCode::NotEnoughReplicas | ErrorCode::NotEnoughReplicasAfterAppend => {
-            "fewer replicas are in sync than min.insync.replicas"
+            "fewer replicas are in sync than min.insync.replicas; `skidway cluster health` names them"
         }
         ErrorCode::PolicyViolation => "the topic's settings forbid it",
         ErrorCode::TopicDeletionDisabled => "delete.topic.enable is false",
-        ErrorCode::KafkaStorageError => "the broker's disk is full or has failed",
+        ErrorCode::KafkaStorageError => {
+            "the broker's disk is full or has failed; `skidway cluster info` shows what is free"
+        }
         ErrorCode::GroupIdNotFound => "there is no such group",
         ErrorCode::NonEmptyGroup | ErrorCode::UnknownMemberId => "the group has members; stop them first",
         ErrorCode::GroupSubscribedToTopic => "a member of the group is reading the topic; stop it first",
-        ErrorCode::TransactionalIdNotFound => "there is no such transactional id",
-        ErrorCode::CoordinatorNotAvailable => "the coordinator is not available",
-        ErrorCode::NotController => "the cluster has no controller",
+        ErrorCode::TransactionalIdNotFound => {
+            "there is no such transactional id; `skidway txn list` shows those that exist"
+        }
+        ErrorCode::CoordinatorNotAvailable => "the coordinator is not available; `skidway cluster health` says why",
+        ErrorCode::NotController => "the cluster has no controller; a majority of the voters must be running",
         ErrorCode::RequestTimedOut => "the broker did not finish in time",
         _ => return None,
     })

@@ -129,11 +129,21 @@ impl Client {
         self.retry(|client| client.cached_topic(name))
     }
 
+    pub fn no_such_topic(&mut self, name: &str) -> anyhow::Error {
+        let known = self.all_topics().unwrap_or_default().into_iter().map(|topic| topic.name);
+        anyhow::Error::msg(crate::output::missing("topic", name, known, "skidway topic list"))
+    }
+
+    /// Has each topic looked up anew when it is next needed.
+    pub fn forget_topics(&mut self) {
+        self.topics.clear();
+    }
+
     fn cached_topic(&mut self, name: &str) -> Result<Topic> {
         if let Some(topic) = self.topics.get(name) {
             return Ok(topic.clone());
         }
-        let Some(topic) = self.find_topic(name, false)? else { bail!("there is no topic {name:?}") };
+        let Some(topic) = self.find_topic(name, false)? else { return Err(self.no_such_topic(name)) };
         self.topics.insert(name.to_owned(), topic.clone());
         Ok(topic)
     }

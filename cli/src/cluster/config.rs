@@ -6,7 +6,8 @@ use serde_json::json;
 use super::members::Members;
 use crate::client::{Change, Client, Resource, sole};
 use crate::options::ClientOptions;
-use crate::{output, settings};
+use crate::output;
+use crate::settings::{self, Assignments};
 
 #[derive(clap::Args)]
 #[command(after_help = "Topic defaults and throttle rates can be changed live. The rest are set when a node starts.
@@ -22,14 +23,20 @@ pub struct Args {
     #[arg(long, value_name = "KEY=VALUE", value_parser = settings::assignment)]
     set: Vec<Change>,
     /// A live setting to remove
-    #[arg(long, alias = "delete", value_name = "KEY")]
+    #[arg(long, aliases = ["delete", "delete-config"], value_name = "KEY", value_delimiter = ',')]
     unset: Vec<String>,
+    /// Kafka's flag for several settings
+    #[arg(long, hide = true, value_parser = settings::assignments)]
+    add_config: Vec<Assignments>,
     /// The one broker to show or change [default: change all, show the lowest running]
     #[arg(long, value_name = "ID")]
     broker: Option<i32>,
     /// Show settings that are at their defaults too
-    #[arg(short, long, conflicts_with_all = ["settings", "set", "unset"])]
+    #[arg(short, long, conflicts_with_all = ["settings", "set", "unset", "add_config"])]
     all: bool,
+    /// Have the cluster check it, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
@@ -37,7 +44,7 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     if let Some(id) = args.broker {
         client.retry(Members::read)?.broker(id)?;
     }
-    let changes = settings::changes(args.settings.into_iter().chain(args.set), args.unset);
+    let changes = settings::changes(args.settings.into_iter().chain(args.set), args.add_config, args.unset);
     if changes.is_empty() {
         let broker = args.broker.map_or_else(|| sole(client.retry(Client::broker_ids)?), Ok)?;
         let mut configs = client.configs(Resource::Broker(broker))?;
@@ -47,8 +54,9 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     }
     let subject = args.broker.map_or_else(|| "the cluster".to_owned(), |id| format!("broker {id}"));
     let resource = args.broker.map_or(Resource::Cluster, Resource::Broker);
-    client.alter_configs(resource, &changes).with_context(|| format!("cannot change {subject}"))?;
-    options
-        .format
-        .print(&json!({"broker": args.broker, "changes": changes}), |_| settings::changes_text(&changes, &subject))
+    settings::apply(&mut client, resource, &changes, args.dry_run)
+        .with_context(|| format!("cannot change {subject}"))?;
+    options.format.print(&json!({"broker": args.broker, "changes": changes, "dry_run": args.dry_run}), |_| {
+        settings::changes_text(&changes, &subject, args.dry_run)
+    })
 }

@@ -8,22 +8,25 @@ use skidway_protocol::messages::{BrokerId, UnregisterBrokerRequest};
 use super::members::{Members, Quorum};
 use super::moves::{self, Move};
 use super::placement::{Placement, Racks};
+use crate::caution::Caution;
 use crate::client::{Client, check_with};
 use crate::options::ClientOptions;
 use crate::output::{self, count};
 use crate::units;
 
 #[derive(clap::Args)]
-#[command(after_help = "The broker may be running or lost for good. A voter also leaves the quorum.")]
+#[command(after_help = "The broker may be running or lost for good. A voter also leaves the quorum.
+
+Example:
+  skidway cluster decommission 4 --throttle 50MB")]
 pub struct Args {
     /// The broker's node id
     id: i32,
     /// The bytes per second that each broker may copy, such as 50MB
     #[arg(long, value_name = "RATE", value_parser = units::size)]
     throttle: Option<u64>,
-    /// Show the moves, and change nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    caution: Caution,
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
@@ -36,12 +39,13 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     let Some(survivor) = members.running().find(|broker| broker.id != id) else {
         bail!("broker {id} is the only one running");
     };
-    let (moved, summary) = if args.dry_run {
+    let (moved, summary) = if args.caution.dry_run {
         let planned = plan(&mut client, id)?;
         let summary =
             format!("Dry run: {} would move, and broker {id} would be removed.", count(planned.len(), "partition"));
         (planned, summary)
     } else {
+        args.caution.confirm(options, format_args!("move every replica off broker {id}, and remove it for good"))?;
         client.retry(|client| client.prefer(survivor.id))?;
         let drained = drain(&mut client, id, args.throttle);
         let lifted = args.throttle.map_or(Ok(()), |_| moves::lift_throttle(&mut client));
@@ -52,7 +56,7 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         let summary = format!("Moved {} and removed broker {id}. Stop it for good.", count(moved.len(), "partition"));
         (moved, summary)
     };
-    let result = json!({"broker": id, "removed": !args.dry_run, "moves": moved});
+    let result = json!({"broker": id, "removed": !args.caution.dry_run, "moves": moved});
     options.format.print(&result, |_| output::sections([moves::table(&moved), summary]))
 }
 

@@ -10,9 +10,10 @@ use serde::Serialize;
 use super::members::{Disk, Members, Quorum};
 use super::moves;
 use crate::client::{Client, Resource};
-use crate::options::ClientOptions;
+use crate::options::{ClientOptions, Target};
 use crate::output::{self, count};
 use crate::units;
+use crate::watch::Watch;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// One look at the cluster never waits long, so that a hung broker becomes a reason instead of a hung command.
@@ -22,11 +23,18 @@ const MAX_VOTER_LAG: i64 = 100;
 const EXAMPLES: usize = 5;
 
 #[derive(clap::Args)]
-#[command(after_help = "The exit code is 0 if the cluster is healthy, and 1 if it is not.")]
+#[command(after_help = "The exit code is 0 if the cluster is healthy, and 1 if it is not.
+
+Examples:
+  skidway cluster health --wait 2m
+  skidway cluster health --watch")]
 pub struct Args {
     /// Wait until the cluster is healthy, for at most DURATION [default: --timeout]
     #[arg(short, long, value_name = "DURATION", num_args = 0..=1, value_parser = units::duration)]
+    #[arg(conflicts_with = "watch")]
     wait: Option<Option<Duration>>,
+    #[command(flatten)]
+    watch: Watch,
 }
 
 #[derive(Default, Serialize)]
@@ -41,21 +49,28 @@ struct Health {
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
+    let target = options.target()?;
+    if args.watch.watch {
+        return args.watch.show(options.format, || Ok(probe(&target)), text);
+    }
     let patience = args.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(options.timeout));
     let start = Instant::now();
     let health = loop {
-        let mut health = Health::default();
-        let client = Client::connect(&options.bootstrap_server, PROBE_TIMEOUT);
-        if let Err(error) = client.and_then(|mut client| examine(&mut client, &mut health)) {
-            health.reasons.push(format!("{error:#}").replace('\n', ". "));
-        }
-        health.healthy = health.reasons.is_empty();
+        let health = probe(&target);
         if health.healthy || start.elapsed() >= patience {
             break health;
         }
         thread::sleep(POLL_INTERVAL);
     };
-    let printed = options.format.print(&health, |health| match health.controller.filter(|_| health.healthy) {
+    let printed = options.format.print(&health, text);
+    if !health.healthy {
+        bail!("the cluster is not healthy{}", args.wait.map(|_| format!(" after {patience:?}")).unwrap_or_default());
+    }
+    printed
+}
+
+fn text(health: &Health) -> String {
+    match health.controller.filter(|_| health.healthy) {
         Some(controller) => {
             let (brokers, partitions) = (count(health.brokers, "broker"), count(health.partitions, "partition"));
             format!("Healthy: {brokers}, {partitions}, controller {controller}.")
@@ -64,11 +79,16 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
             .reasons
             .iter()
             .fold("Not healthy:".to_owned(), |text, reason| text + "\n  " + &output::printable(reason)),
-    });
-    if !health.healthy {
-        bail!("the cluster is not healthy{}", args.wait.map(|_| format!(" after {patience:?}")).unwrap_or_default());
     }
-    printed
+}
+
+fn probe(target: &Target) -> Health {
+    let mut health = Health::default();
+    if let Err(error) = target.connect(PROBE_TIMEOUT).and_then(|mut client| examine(&mut client, &mut health)) {
+        health.reasons.push(format!("{error:#}").replace(".\n", ". ").replace('\n', ". "));
+    }
+    health.healthy = health.reasons.is_empty();
+    health
 }
 
 fn examine(client: &mut Client, health: &mut Health) -> Result<()> {

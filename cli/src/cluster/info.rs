@@ -8,6 +8,7 @@ use crate::client::Client;
 use crate::options::ClientOptions;
 use crate::output::{self, commas, or_dash};
 use crate::units::format_size;
+use crate::watch::Watch;
 
 #[derive(Serialize)]
 struct Info {
@@ -29,7 +30,11 @@ struct BrokerRow {
     free_bytes: Option<i64>,
 }
 
-pub fn run(options: &ClientOptions) -> Result<()> {
+pub fn run(watch: Watch, options: &ClientOptions) -> Result<()> {
+    watch.show(options.format, || read(options), text)
+}
+
+fn read(options: &ClientOptions) -> Result<Info> {
     let mut client = options.connect()?;
     let (members, topics) = (client.retry(Members::read)?, client.retry(Client::all_topics)?);
     let quorum = client.briefly(|client| client.retry(Quorum::read));
@@ -45,15 +50,14 @@ pub fn run(options: &ClientOptions) -> Result<()> {
             broker,
         }
     };
-    let info = Info {
+    Ok(Info {
         cluster_id: members.cluster_id,
         controller: quorum.as_ref().map(|quorum| quorum.leader).filter(|id| *id >= 0),
         quorum,
         topics: topics.len(),
         partitions: partitions().count(),
         brokers: members.brokers.into_iter().map(row).collect(),
-    };
-    options.format.print(&info, text)
+    })
 }
 
 fn text(info: &Info) -> String {

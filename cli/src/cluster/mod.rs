@@ -13,6 +13,7 @@ mod reassign;
 use anyhow::Result;
 
 use crate::options::ClientOptions;
+use crate::watch::Watch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +28,8 @@ enum Verb {
     /// Say whether the cluster is healthy, and if not, why
     Health(health::Args),
     /// Show the brokers, the quorum and what each broker holds
-    Info,
+    #[command(after_help = "Example:\n  skidway cluster info --watch")]
+    Info(Watch),
     /// Show or change the brokers' settings
     Config(config::Args),
     /// Move replicas between brokers, or change how many there are
@@ -41,7 +43,7 @@ enum Verb {
 pub fn run(Args { verb, options }: Args) -> Result<()> {
     match verb {
         Verb::Health(args) => health::run(args, &options),
-        Verb::Info => info::run(&options),
+        Verb::Info(watch) => info::run(watch, &options),
         Verb::Config(args) => config::run(args, &options),
         Verb::Reassign(args) => reassign::run(args, &options),
         Verb::Elect(args) => elect::run(args, &options),

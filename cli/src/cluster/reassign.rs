@@ -11,10 +11,11 @@ use super::placement::{Placement, Racks};
 use crate::client::Client;
 use crate::options::ClientOptions;
 use crate::output::{self, commas, count};
+use crate::watch::Watch;
 use crate::{Misuse, units};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what"))]
+#[command(group = clap::ArgGroup::new("what").conflicts_with("watch"))]
 #[command(after_help = "Spreads replicas evenly over brokers and racks, unless --replicas names them. \
 With no topic and no --all, shows the reassignments under way.
 
@@ -33,7 +34,7 @@ pub struct Args {
     #[arg(short, long, value_name = "N", value_delimiter = ',', requires = "topics")]
     partition: Vec<i32>,
     /// The brokers to spread the replicas over [default: all that are running]
-    #[arg(long, value_name = "ID", value_delimiter = ',', requires = "what")]
+    #[arg(long, alias = "broker-list", value_name = "ID", value_delimiter = ',', requires = "what")]
     brokers: Vec<i32>,
     /// The number of replicas [default: as many as now]
     #[arg(short, long, value_name = "N", requires = "what", value_parser = clap::value_parser!(u16).range(1..))]
@@ -52,12 +53,14 @@ pub struct Args {
     #[arg(long, requires = "what")]
     no_wait: bool,
     /// Wait for the reassignments under way, then remove the throttle
-    #[arg(long, conflicts_with_all = ["no_wait", "dry_run"])]
+    #[arg(long, conflicts_with_all = ["no_wait", "dry_run", "watch"])]
     wait: bool,
     /// Return the partitions being moved (all, unless topics are named) to their old replicas
     #[arg(long, conflicts_with_all = ["brokers", "replication_factor", "replicas", "throttle"])]
-    #[arg(conflicts_with_all = ["dry_run", "no_wait", "wait"])]
+    #[arg(conflicts_with_all = ["dry_run", "no_wait", "wait", "watch"])]
     cancel: bool,
+    #[command(flatten)]
+    watch: Watch,
 }
 
 impl Args {
@@ -85,7 +88,7 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         return options.format.print(&result, |_| format!("Cancelled {}.", count(ongoing.len(), "reassignment")));
     }
     if args.topics.is_empty() && !args.all {
-        return watch(&args, &mut client, ongoing, options);
+        return follow(&args, &mut client, &ongoing, options);
     }
     // The controller widens the internal topics by itself when the cluster grows, and that is soon done.
     let is_controllers_own = |entry: &Ongoing| args.all && entry.topic.starts_with("__");
@@ -149,7 +152,7 @@ fn plan(args: &Args, client: &mut Client) -> Result<Vec<Move>> {
     Ok(moves::aim(moves, Placement::fit(&current, &racks, replication_factor).balance().into_partitions()))
 }
 
-fn watch(args: &Args, client: &mut Client, mut ongoing: Vec<Ongoing>, options: &ClientOptions) -> Result<()> {
+fn follow(args: &Args, client: &mut Client, ongoing: &[Ongoing], options: &ClientOptions) -> Result<()> {
     if args.throttle.is_some() {
         if ongoing.is_empty() {
             bail!("no reassignment is under way, so there is nothing to throttle");
@@ -159,10 +162,14 @@ fn watch(args: &Args, client: &mut Client, mut ongoing: Vec<Ongoing>, options: &
     if args.wait {
         moves::wait(client, |_| true)?;
         moves::lift_throttle(client)?;
-        ongoing.clear();
     }
-    moves::measure(client, &mut ongoing);
-    options.format.print(&ongoing, |ongoing| {
+    let read = || {
+        // After a wait, another broker may not have heard yet that the moves have ended.
+        let mut ongoing = if args.wait { Vec::new() } else { client.retry(moves::ongoing)? };
+        moves::measure(client, &mut ongoing);
+        Ok(ongoing)
+    };
+    args.watch.show(options.format, read, |ongoing| {
         if ongoing.is_empty() {
             return "No reassignment is under way.".to_owned();
         }

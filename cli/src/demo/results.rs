@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use skidway_protocol::batch::{AbortedTransaction, read_committed};
-use skidway_protocol::messages::FetchRequest;
-use skidway_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use skidway_protocol::{Isolation, Offset, ProducerId};
+use skidway_protocol::Isolation;
 
-use crate::client::{Client, Topic, check, sole, topic_name};
+use crate::client::Client;
+use crate::group::Membership;
 use crate::output::{Format, print, table};
+use crate::position::Position;
+use crate::topic::Reader;
 
 const TOPIC: &str = "page_stats";
-const FETCH_BYTES: i32 = 1 << 20;
+const GROUP: &str = "terminal";
 
 #[derive(Serialize, Deserialize)]
 struct PageStats {
@@ -28,14 +28,15 @@ struct PageStats {
 
 pub(super) struct Results {
     client: Client,
-    topic: Topic,
-    offset: Offset,
+    reader: Reader,
+    membership: Membership,
     format: Format,
 }
 
 impl Results {
     pub fn new(mut client: Client, format: Format) -> Result<Self> {
-        Ok(Self { topic: client.topic(TOPIC)?, client, offset: Offset::ZERO, format })
+        let reader = Reader::new(client.topic(TOPIC)?, Isolation::ReadCommitted);
+        Ok(Self { client, reader, membership: Membership::new(GROUP, Position::Start), format })
     }
 
     /// Returns how many windows it printed. A window this small is written in one batch, so none is split.
@@ -55,31 +56,13 @@ impl Results {
     }
 
     fn fetch(&mut self) -> Result<Vec<PageStats>> {
-        let partition =
-            FetchPartition::default().with_fetch_offset(self.offset.0).with_partition_max_bytes(FETCH_BYTES);
-        let topic = FetchTopic::default().with_topic(topic_name(TOPIC)).with_topic_id(self.topic.id.0);
-        let request = FetchRequest::default()
-            .with_max_bytes(FETCH_BYTES)
-            .with_isolation_level(Isolation::ReadCommitted as i8)
-            .with_topics(vec![topic.with_partitions(vec![partition])]);
-        let data = self.client.retry(|client| {
-            let data = sole(sole(client.call(&request)?.responses)?.partitions)?;
-            check(data.error_code).map(|()| data)
+        self.membership.keep(&mut self.client, &mut self.reader)?;
+        let mut rows = Vec::new();
+        self.reader.read(&mut self.client, 0, |_, record| {
+            // Whoever is trying the demo out may write anything here.
+            rows.extend(serde_json::from_slice::<PageStats>(record.value.unwrap_or_default()).ok());
+            Ok(())
         })?;
-
-        let aborted = data.aborted_transactions.unwrap_or_default().into_iter().map(|aborted| AbortedTransaction {
-            producer_id: ProducerId(aborted.producer_id.0),
-            first_offset: Offset(aborted.first_offset),
-        });
-        let (bytes, mut rows) = (data.records.unwrap_or_default(), Vec::new());
-        let mut batches = read_committed(&bytes, aborted);
-        for batch in &mut batches {
-            let mut records = batch?.records();
-            while let Some(record) = records.next_record()? {
-                rows.push(serde_json::from_slice(record.value.unwrap_or_default())?);
-            }
-        }
-        self.offset = batches.next_offset().unwrap_or(self.offset);
         Ok(rows)
     }
 }

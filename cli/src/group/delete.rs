@@ -6,32 +6,45 @@ use skidway_protocol::ErrorCode;
 use skidway_protocol::messages::offset_delete_request::{OffsetDeleteRequestPartition, OffsetDeleteRequestTopic};
 use skidway_protocol::messages::{DeleteGroupsRequest, GroupId, OffsetDeleteRequest};
 
+use super::describe::no_such_group;
 use super::members::Group;
+use crate::caution::Caution;
 use crate::client::{Client, Coordinator, check, sole, text, topic_name};
 use crate::options::ClientOptions;
 use crate::output;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  skidway group delete billing\n  skidway group delete billing -t orders --dry-run")]
 pub struct Args {
+    /// The groups
     #[arg(required = true, value_name = "GROUP")]
     groups: Vec<String>,
     /// Delete only the offsets in these topics
     #[arg(short, long, value_name = "TOPIC", value_delimiter = ',')]
     topic: Vec<String>,
+    #[command(flatten)]
+    caution: Caution,
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     let mut client = options.connect()?;
     // Every name is checked first, so that a misspelt one deletes nothing.
     for group in &args.groups {
-        if Group::read(&mut client, group)?.is_none() {
-            bail!("there is no group {group:?}");
+        let found = Group::read(&mut client, group)?.with_context(|| no_such_group(&mut client, group))?;
+        if args.topic.is_empty() && !found.members.is_empty() {
+            bail!("group {group:?} has {}; stop them first", output::count(found.members.len(), "member"));
         }
     }
+    args.topic.iter().try_for_each(|name| client.topic(name).map(drop))?;
     let what = match args.topic.is_empty() {
         true => "group".to_owned(),
         false => format!("the offsets in {} of group", args.topic.join(", ")),
     };
+    let effect = format!("delete {what} {}, and with that the place to go on from", args.groups.join(", "));
+    if !args.caution.proceed(options, effect)? {
+        let result = json!({"deleted": [], "would_delete": args.groups, "topics": args.topic});
+        return options.format.print(&result, |_| String::new());
+    }
     for group in &args.groups {
         let outcome = match args.topic.is_empty() {
             true => delete_group(&mut client, group),

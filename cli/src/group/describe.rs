@@ -11,6 +11,7 @@ use super::offsets;
 use crate::client::{Client, LATEST, check};
 use crate::options::ClientOptions;
 use crate::output::{self, or_dash};
+use crate::watch::Watch;
 
 #[derive(Serialize)]
 struct Listed {
@@ -22,8 +23,8 @@ struct Listed {
     coordinator: i32,
 }
 
-pub fn list(options: &ClientOptions) -> Result<()> {
-    let groups = options.connect()?.retry(|client| {
+fn listed(client: &mut Client) -> Result<Vec<Listed>> {
+    client.retry(|client| {
         let mut groups = BTreeMap::new();
         for coordinator in client.broker_ids()? {
             let response = client.call_broker(coordinator, &ListGroupsRequest::default())?;
@@ -35,12 +36,26 @@ pub fn list(options: &ClientOptions) -> Result<()> {
             }
         }
         Ok(groups.into_values().collect::<Vec<_>>())
-    })?;
+    })
+}
+
+pub fn no_such_group(client: &mut Client, name: &str) -> String {
+    let known = client.briefly(listed).unwrap_or_default().into_iter().map(|group| group.name);
+    output::missing("group", name, known, "skidway group list")
+}
+
+/// No `states` means all.
+pub fn list(states: &[String], watch: Watch, options: &ClientOptions) -> Result<()> {
+    let read = || {
+        let mut groups = listed(&mut options.connect()?)?;
+        groups.retain(|group| states.is_empty() || states.iter().any(|state| state.eq_ignore_ascii_case(&group.state)));
+        Ok(groups)
+    };
     let row =
         |group: &Listed| [group.name.clone(), group.state.clone(), group.kind.clone(), group.coordinator.to_string()];
-    options
-        .format
-        .print(&groups, |groups| output::table(["NAME", "STATE", "TYPE", "COORDINATOR"], groups.iter().map(row)))
+    watch.show(options.format, read, |groups| {
+        output::table(["NAME", "STATE", "TYPE", "COORDINATOR"], groups.iter().map(row))
+    })
 }
 
 #[derive(Serialize)]
@@ -63,12 +78,15 @@ struct Progress {
     member: Option<String>,
 }
 
-pub fn run(name: &str, options: &ClientOptions) -> Result<()> {
-    let mut client = options.connect()?;
-    let group = Group::read(&mut client, name)?.with_context(|| format!("there is no group {name:?}"))?;
-    let partitions = progress(&mut client, name, &group)?;
-    let lag = partitions.iter().filter_map(|partition| partition.lag).sum();
-    options.format.print(&Description { name, group, lag, partitions }, text)
+pub fn run(name: &str, watch: Watch, options: &ClientOptions) -> Result<()> {
+    let read = || {
+        let mut client = options.connect()?;
+        let group = Group::read(&mut client, name)?.with_context(|| no_such_group(&mut client, name))?;
+        let partitions = progress(&mut client, name, &group)?;
+        let lag = partitions.iter().filter_map(|partition| partition.lag).sum();
+        Ok(Description { name, group, lag, partitions })
+    };
+    watch.show(options.format, read, text)
 }
 
 /// Every partition that has a committed offset or an owner.

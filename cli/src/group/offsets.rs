@@ -34,8 +34,8 @@ pub fn committed(client: &mut Client, group: &str) -> Result<Offsets> {
     })
 }
 
-/// Commits from outside the group, which the coordinator allows only while it has no members.
-pub fn commit(client: &mut Client, group: &str, offsets: &Offsets) -> Result<()> {
+/// `member` is an id and an epoch. From outside the group, the coordinator allows it only while there are no members.
+pub fn commit(client: &mut Client, group: &str, member: Option<(&str, i32)>, offsets: &Offsets) -> Result<()> {
     let topics = offsets.iter().map(|(name, partitions)| {
         let partitions = partitions.iter().map(|(&index, &offset)| {
             OffsetCommitRequestPartition::default().with_partition_index(index).with_committed_offset(offset)
@@ -43,6 +43,8 @@ pub fn commit(client: &mut Client, group: &str, offsets: &Offsets) -> Result<()>
         OffsetCommitRequestTopic::default().with_name(topic_name(name)).with_partitions(partitions.collect())
     });
     let request = OffsetCommitRequest::default().with_group_id(GroupId(text(group))).with_topics(topics.collect());
+    let (id, epoch) = member.unwrap_or(("", -1));
+    let request = request.with_member_id(text(id)).with_generation_id_or_member_epoch(epoch);
     client.retry(|client| {
         let coordinator = client.coordinator(Coordinator::Group, group)?;
         for topic in client.call_broker(coordinator, &request)?.topics {

@@ -25,15 +25,17 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Verb {
     /// Print the batches in segment files
+    #[command(after_help = "Example:\n  skidway log dump skidway-data/clicks-0 --records")]
     Dump {
         /// Segment files, or directories to search for them
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// Print each batch's records too
-        #[arg(short, long)]
+        #[arg(short, long, aliases = ["print-data-log", "deep-iteration"])]
         records: bool,
     },
     /// Check segment files and their indexes, and exit with 1 if any is damaged
+    #[command(after_help = "Example:\n  skidway log verify skidway-data")]
     Verify {
         /// Segment files, partition directories or a whole data directory
         #[arg(required = true, value_name = "PATH")]

@@ -1,38 +1,44 @@
-//! `skidway topic consume`: reads partitions directly, in no group, and commits nothing.
+//! `skidway topic consume`. Unless it is given a group, it reads partitions directly and commits nothing.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use skidway_protocol::batch::{AbortedTransaction, Record, read_committed};
-use skidway_protocol::messages::FetchRequest;
-use skidway_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use skidway_protocol::messages::fetch_response::PartitionData;
-use skidway_protocol::{ErrorCode, Isolation, Offset, ProducerId};
+use skidway_node::Signals;
+use skidway_protocol::Isolation;
+use skidway_protocol::batch::Record;
 
-use crate::client::{Client, Topic, check, topic_name};
+use super::reader::Reader;
+use super::template::{self, Template};
+use crate::client::Client;
 use crate::envelope::Envelope;
+use crate::group::Membership;
 use crate::options::ClientOptions;
 use crate::output::{Format, PipeWatch, write_failure};
-use crate::position::{self, Position};
+use crate::position::{self, Position, Range};
+use crate::{Misuse, units};
 
-const PARTITION_BYTES: i32 = 1024 * 1024;
-const RESPONSE_BYTES: i32 = 16 * 1024 * 1024;
 /// How long each leader is asked to wait once a round has brought nothing.
-const IDLE_WAIT_MS: i32 = 100;
+const IDLE_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-#[command(after_help = format!("{}
+#[command(after_help = format!(r"{} --from also takes a range of two, such as 10:20 or @-1h:end.
+
+{}
 
 Examples:
   skidway topic consume clicks -e
-  skidway topic consume clicks --from -10 --format json", position::HELP))]
+  skidway topic consume clicks --from -10 --format json
+  skidway topic consume clicks -o 10:20 -f '%p/%o %k %v\n'
+  skidway topic consume clicks -g billing -n 100", position::HELP, template::HELP))]
 pub struct Args {
+    /// The topic
     name: String,
-    /// Where to begin in each partition
+    /// Where to begin in each partition; in a group, in those without a committed offset
     #[arg(short = 'o', long, alias = "offset", value_name = "POSITION", default_value = "start")]
-    #[arg(allow_negative_numbers = true)]
-    from: Position,
+    #[arg(allow_hyphen_values = true)]
+    from: Range,
     /// Stop before this position in each partition [default: wait for new records]
     #[arg(long, value_name = "POSITION", allow_negative_numbers = true)]
     until: Option<Position>,
@@ -40,20 +46,32 @@ pub struct Args {
     #[arg(short, long, conflicts_with = "until")]
     exit: bool,
     /// Stop after this many records
-    #[arg(short = 'n', long, alias = "max-messages", value_name = "N")]
+    #[arg(short = 'n', long, aliases = ["max-messages", "num"], value_name = "N")]
     count: Option<u64>,
+    /// Stop once no record has come for this long
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    idle: Option<Duration>,
     /// The partitions to read [default: all]
-    #[arg(short, long, value_name = "N", value_delimiter = ',')]
+    #[arg(short, long, alias = "partitions", value_name = "N", value_delimiter = ',')]
     partition: Vec<i32>,
+    /// Share the partitions with this group's other members, and commit what was printed
+    #[arg(short, long, conflicts_with = "partition")]
+    group: Option<String>,
     /// Print each key and SEPARATOR before its value (\t is a tab)
     #[arg(short = 'K', long, value_name = "SEPARATOR", value_parser = super::produce::separator)]
     key_separator: Option<String>,
+    /// Print each record in this form
+    #[arg(short = 'f', long, conflicts_with = "key_separator")]
+    template: Option<Template>,
     /// Whether to hide records of open and aborted transactions
     #[arg(long, alias = "isolation-level", value_enum, default_value = "read_committed")]
     isolation: IsolationName,
-    /// Accepted for those used to Kafka's console consumer: it is the default
+    /// Kafka's flag for the default of --from
     #[arg(long, hide = true, conflicts_with = "from")]
     from_beginning: bool,
+    /// Kafka's flag for --idle
+    #[arg(long, hide = true, conflicts_with = "idle")]
+    timeout_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -65,141 +83,86 @@ enum IsolationName {
     ReadUncommitted,
 }
 
-struct Consumer<'a> {
-    args: &'a Args,
-    format: Format,
-    topic: Topic,
-    isolation: Isolation,
-    /// The next offset of each partition that is not finished.
-    positions: BTreeMap<i32, i64>,
-    ends: BTreeMap<i32, i64>,
-    remaining: u64,
-    out: BufWriter<io::Stdout>,
-}
-
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
+    let until = args.until.or(args.exit.then_some(Position::End));
+    if until.is_some() && args.from.until.is_some() {
+        bail!(Misuse("the range already says where to stop, so leave out --until and --exit".to_owned()));
+    }
+    if args.template.is_some() && options.format == Format::Json {
+        bail!(Misuse("give either --template or --format json".to_owned()));
+    }
     let (name, mut client) = (&args.name, options.connect()?);
     let isolation = match args.isolation {
         IsolationName::ReadCommitted => Isolation::ReadCommitted,
         IsolationName::ReadUncommitted => Isolation::ReadUncommitted,
     };
-    let topic = client.topic(name)?;
-    let partitions = topic.select(&args.partition)?;
-    let positions = args.from.resolve_within_log(&mut client, name, &partitions, isolation)?;
-    let until = args.until.or(args.exit.then_some(Position::End));
-    let ends = until.map(|until| until.resolve(&mut client, name, &partitions, isolation)).transpose()?;
-    let mut consumer = Consumer {
-        args: &args,
-        format: options.format,
-        topic,
-        isolation,
-        positions,
-        ends: ends.unwrap_or_default(),
-        remaining: args.count.unwrap_or(u64::MAX),
-        out: BufWriter::with_capacity(64 * 1024, io::stdout()),
-    };
-    let (mut wait_ms, pipe) = (0, PipeWatch::start());
-    loop {
-        pipe.check()?;
-        consumer.positions.retain(|index, position| consumer.ends.get(index).is_none_or(|end| *position < *end));
-        if consumer.positions.is_empty() || consumer.remaining == 0 {
-            return Ok(());
-        }
-        let before = consumer.positions.clone();
-        let (fetched, outcome) = consumer.fetch(&mut client, wait_ms);
-        for data in fetched {
-            let partition = data.partition_index;
-            consumer.print_partition(data).with_context(|| format!("cannot read {name}-{partition}"))?;
-        }
-        consumer.out.flush().map_err(write_failure)?;
-        outcome.with_context(|| format!("cannot read topic {name:?}"))?;
-        wait_ms = if consumer.positions == before { IDLE_WAIT_MS } else { 0 };
+    let mut reader = Reader::new(client.topic(name)?, isolation);
+    let partitions = reader.topic.select(&args.partition)?;
+    if args.group.is_none() {
+        reader.positions = args.from.from.resolve_within_log(&mut client, name, &partitions, isolation)?;
     }
+    if let Some(until) = until.or(args.from.until) {
+        reader.ends = until.resolve(&mut client, name, &partitions, isolation)?;
+    }
+    reader.remaining = args.count.unwrap_or(u64::MAX);
+
+    let Some(group) = &args.group else {
+        return print(&args, options.format, &mut client, &mut reader, |_, _| Ok(true));
+    };
+    // A member that is interrupted must still leave, or its partitions would lie idle until its session ran out.
+    let (mut membership, mut signals) = (Membership::new(group, args.from.from), Signals::catch()?);
+    let printed = print(&args, options.format, &mut client, &mut reader, |client, reader| {
+        membership.keep(client, reader)?;
+        Ok(signals.race(async { tokio::time::sleep(Duration::from_millis(1)).await }).is_some())
+    });
+    let outcome = printed.and_then(|()| membership.commit(&mut client, &reader).context("cannot commit the offsets"));
+    membership.leave(&mut client);
+    outcome
 }
 
-impl Consumer<'_> {
-    /// One fetch from each leader. What did arrive is returned even if some partition failed.
-    fn fetch(&self, client: &mut Client, wait_ms: i32) -> (Vec<PartitionData>, Result<()>) {
-        let ask = |client: &mut Client, leader, topic: &Topic, indexes: &[i32]| {
-            if topic.id != self.topic.id {
-                bail!("the topic was deleted and created again");
-            }
-            let entry = |index: &i32| {
-                let entry = FetchPartition::default().with_partition(*index).with_fetch_offset(self.positions[index]);
-                entry.with_partition_max_bytes(PARTITION_BYTES)
+/// `goes_on` is asked before each round, when all that was read has been written out.
+fn print(
+    args: &Args,
+    format: Format,
+    client: &mut Client,
+    reader: &mut Reader,
+    mut goes_on: impl FnMut(&mut Client, &mut Reader) -> Result<bool>,
+) -> Result<()> {
+    let template = args.template.clone().unwrap_or_else(|| Template::line(args.key_separator.as_deref()));
+    let (mut out, terminal) = (BufWriter::with_capacity(64 * 1024, io::stdout()), io::stdout().is_terminal());
+    let patience = args.idle.or(args.timeout_ms.map(Duration::from_millis)).unwrap_or(Duration::MAX);
+    let (pipe, mut wait, mut last_news) = (PipeWatch::start(), Duration::ZERO, Instant::now());
+    while reader.remaining > 0 && goes_on(client, reader)? {
+        pipe.check()?;
+        let before = reader.positions.clone();
+        if before.is_empty() {
+            // The group has given this member no partition yet.
+            thread::sleep(IDLE_WAIT);
+        } else if reader.unfinished().is_empty() {
+            break;
+        }
+        let outcome = reader.read(client, wait.as_millis() as i32, |partition, record| {
+            let written = match format {
+                Format::Text => template.write(&mut out, (&args.name, partition), record, terminal),
+                Format::Json => write_json(&mut out, &args.name, partition, record),
             };
-            let mut entries: Vec<_> = indexes.iter().map(entry).collect();
-            // A full response favours the partitions that are named first.
-            fastrand::shuffle(&mut entries);
-            let wanted = FetchTopic::default().with_topic(topic_name(&topic.name)).with_topic_id(topic.id.0);
-            let request = FetchRequest::default()
-                .with_max_wait_ms(wait_ms)
-                .with_min_bytes(1)
-                .with_max_bytes(RESPONSE_BYTES)
-                .with_isolation_level(self.isolation as i8)
-                .with_topics(vec![wanted.with_partitions(entries)]);
-            let response = client.call_broker(leader, &request)?;
-            check(response.error_code)?;
-            let answers = response.responses.into_iter().flat_map(|topic| topic.partitions);
-            Ok(answers.map(|data| (data.partition_index, self.check(&data).map(|()| data))).collect())
-        };
-        let (partitions, mut fetched) = (Vec::from_iter(self.positions.keys().copied()), Vec::new());
-        let outcome = client.at_leaders(&self.topic.name, &partitions, ask, |_, data| fetched.push(data));
-        fetched.sort_by_key(|data| data.partition_index);
-        (fetched, outcome)
-    }
-
-    fn check(&self, data: &PartitionData) -> Result<()> {
-        match self.positions.get(&data.partition_index) {
-            Some(offset) if data.error_code == ErrorCode::OffsetOutOfRange.code() => {
-                bail!(
-                    "offset {offset} is no longer in the partition: retention or a trim removed it before it was read"
-                )
-            }
-            _ => check(data.error_code),
-        }
-    }
-
-    fn print_partition(&mut self, data: PartitionData) -> Result<()> {
-        let partition = data.partition_index;
-        let wanted = self.positions[&partition]..self.ends.get(&partition).copied().unwrap_or(i64::MAX);
-        let aborted = data.aborted_transactions.unwrap_or_default().into_iter().map(|aborted| AbortedTransaction {
-            producer_id: ProducerId(aborted.producer_id.0),
-            first_offset: Offset(aborted.first_offset),
+            written.map_err(write_failure)
         });
-        let bytes = data.records.unwrap_or_default();
-        let mut batches = read_committed(&bytes, aborted);
-        for batch in &mut batches {
-            let batch = batch?;
-            batch.verify_crc().with_context(|| format!("offset {}", batch.header.base_offset))?;
-            let mut records = batch.records();
-            while self.remaining > 0
-                && let Some(record) = records.next_record()?
-            {
-                if wanted.contains(&record.offset.0) {
-                    self.print(partition, &record).map_err(write_failure)?;
-                    self.remaining -= 1;
-                }
-            }
-        }
-        self.positions.insert(partition, batches.next_offset().map_or(wanted.start, |next| next.0.max(wanted.start)));
-        Ok(())
-    }
-
-    fn print(&mut self, partition: i32, record: &Record) -> io::Result<()> {
-        if self.format == Format::Json {
-            let topic = Some(self.topic.name.as_str().into());
-            serde_json::to_writer(
-                &mut self.out,
-                &Envelope { topic, partition: Some(partition), ..Envelope::of(record) },
-            )?;
+        out.flush().map_err(write_failure)?;
+        outcome?;
+        if reader.positions != before {
+            (wait, last_news) = (Duration::ZERO, Instant::now());
+        } else if last_news.elapsed() >= patience {
+            break;
         } else {
-            if let Some(separator) = &self.args.key_separator {
-                self.out.write_all(record.key.unwrap_or_default())?;
-                self.out.write_all(separator.as_bytes())?;
-            }
-            self.out.write_all(record.value.unwrap_or(b"null"))?;
+            wait = IDLE_WAIT;
         }
-        self.out.write_all(b"\n")
     }
+    Ok(())
+}
+
+fn write_json(out: &mut impl Write, topic: &str, partition: i32, record: &Record) -> io::Result<()> {
+    let envelope = Envelope { topic: Some(topic.into()), partition: Some(partition), ..Envelope::of(record) };
+    serde_json::to_writer(&mut *out, &envelope)?;
+    out.write_all(b"\n")
 }

@@ -14,6 +14,7 @@ use crate::settings;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skidway topic create clicks -p 6 -c retention.ms=7d")]
 pub struct Args {
+    /// The topic
     name: String,
     /// The number of partitions [default: the cluster's num.partitions]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
@@ -27,6 +28,9 @@ pub struct Args {
     /// Succeed, and change nothing, if the topic exists
     #[arg(long)]
     if_not_exists: bool,
+    /// Have the cluster check it, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
@@ -40,6 +44,7 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         .with_replication_factor(args.replication_factor.unwrap_or(-1))
         .with_configs(args.config.iter().map(config).collect());
     let request = CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(client.request_timeout_ms());
+    let request = request.with_validate_only(args.dry_run);
 
     let existed = client.retry(|client| client.find_topic(name, false))?.is_some();
     let mut attempts = 0;
@@ -47,20 +52,26 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         attempts += 1;
         let result = sole(client.call(&request)?.topics)?;
         check_with(result.error_code, &result.error_message)
+            .map(|()| (result.num_partitions, result.replication_factor))
     });
     let exists = outcome.as_ref().is_err_and(|error| code_of(error) == Some(ErrorCode::TopicAlreadyExists));
     // An attempt whose answer was lost may have created it.
     let created = !exists || (!existed && attempts > 1);
-    if !(exists && (created || args.if_not_exists)) {
-        outcome.with_context(|| format!("cannot create topic {name:?}"))?;
-    }
-    client.settle(|client, broker| Ok(client.find_topic_at(broker, name)?.is_some()));
-
-    let topic = client.topic(name)?;
-    let (partitions, replicas) = (topic.partitions.len(), topic.replication_factor());
-    let result = json!({"name": name, "created": created, "partitions": partitions, "replication_factor": replicas});
+    let accepted = match exists && (created || args.if_not_exists) {
+        true => None,
+        false => Some(outcome.with_context(|| format!("cannot create topic {name:?}"))?),
+    };
+    let (partitions, replicas) = match accepted.filter(|_| args.dry_run) {
+        Some((partitions, replicas)) => (partitions as usize, replicas as usize),
+        None => {
+            client.settle(|client, broker| Ok(client.find_topic_at(broker, name)?.is_some()));
+            client.topic(name).map(|topic| (topic.partitions.len(), topic.replication_factor()))?
+        }
+    };
+    let result = json!({"name": name, "created": created && !args.dry_run, "partitions": partitions, "replication_factor": replicas});
     let shape = format!("{} and {}", count(partitions, "partition"), count(replicas, "replica"));
     options.format.print(&result, |_| match created {
+        true if args.dry_run => format!("Would create topic {name} with {shape}."),
         true => format!("Created topic {name} with {shape}."),
         false => format!("Topic {name} already exists, with {shape}."),
     })

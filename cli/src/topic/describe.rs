@@ -7,12 +7,19 @@ use crate::client::{Client, ConfigEntry, EARLIEST, LATEST, Partition, Resource};
 use crate::options::ClientOptions;
 use crate::output::{self, commas, or_dash};
 use crate::settings;
+use crate::watch::Watch;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  skidway topic list --format json")]
 pub struct ListArgs {
     /// Include internal topics
     #[arg(short, long, alias = "internal")]
     all: bool,
+    /// Kafka's flag for the default
+    #[arg(long, hide = true, conflicts_with = "all")]
+    exclude_internal: bool,
+    #[command(flatten)]
+    watch: Watch,
 }
 
 #[derive(Serialize)]
@@ -24,14 +31,18 @@ struct Summary {
 }
 
 pub fn list(args: ListArgs, options: &ClientOptions) -> Result<()> {
-    let topics = options.connect()?.retry(Client::all_topics)?.into_iter().filter(|topic| args.all || !topic.internal);
-    let summaries = topics.map(|topic| Summary {
-        partitions: topic.partitions.len(),
-        replication_factor: topic.replication_factor(),
-        internal: topic.internal,
-        name: topic.name,
-    });
-    options.format.print(&summaries.collect::<Vec<_>>(), |topics| {
+    let read = || {
+        let topics =
+            options.connect()?.retry(Client::all_topics)?.into_iter().filter(|topic| args.all || !topic.internal);
+        let summaries = topics.map(|topic| Summary {
+            partitions: topic.partitions.len(),
+            replication_factor: topic.replication_factor(),
+            internal: topic.internal,
+            name: topic.name,
+        });
+        Ok(summaries.collect::<Vec<_>>())
+    };
+    args.watch.show(options.format, read, |topics| {
         let row =
             |topic: &Summary| [topic.name.clone(), topic.partitions.to_string(), topic.replication_factor.to_string()];
         output::table(["NAME", "PARTITIONS", "REPLICAS"], topics.iter().map(row))
@@ -39,11 +50,15 @@ pub fn list(args: ListArgs, options: &ClientOptions) -> Result<()> {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  skidway topic describe clicks\n  skidway topic describe clicks --watch")]
 pub struct Args {
+    /// The topic
     name: String,
     /// Show settings that are at their defaults too
     #[arg(short, long)]
     all: bool,
+    #[command(flatten)]
+    watch: Watch,
 }
 
 #[derive(Serialize)]
@@ -65,6 +80,10 @@ struct PartitionRow {
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
+    args.watch.show(options.format, || read(&args, options), text)
+}
+
+fn read(args: &Args, options: &ClientOptions) -> Result<Description> {
     let mut client = options.connect()?;
     let topic = client.topic(&args.name)?;
     let (starts, ends) = (client.available_offsets(&topic, EARLIEST), client.available_offsets(&topic, LATEST));
@@ -75,15 +94,14 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
         end_offset: ends.get(&partition.index).copied(),
         partition,
     };
-    let description = Description {
+    Ok(Description {
         id: topic.id.to_string(),
         internal: topic.internal,
         replication_factor: topic.replication_factor(),
         name: topic.name,
         partitions: topic.partitions.into_iter().map(row).collect(),
         configs,
-    };
-    options.format.print(&description, text)
+    })
 }
 
 fn text(topic: &Description) -> String {

@@ -4,12 +4,16 @@ mod alter;
 mod consume;
 mod create;
 mod describe;
-mod lines;
+mod input;
 mod produce;
+mod reader;
 mod sender;
+mod template;
 mod trim;
 
 use anyhow::Result;
+pub use reader::Reader;
+pub use sender::Sender;
 
 use crate::options::ClientOptions;
 
@@ -37,7 +41,7 @@ enum Verb {
     Trim(trim::Args),
     /// Delete topics and their records
     Delete(alter::DeleteArgs),
-    /// Write each line of a file, or of standard input, as a record
+    /// Write lines, CSV rows or JSON values as records
     Produce(produce::Args),
     /// Print a topic's records
     Consume(consume::Args),

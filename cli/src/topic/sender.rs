@@ -76,6 +76,7 @@ impl Sender {
 
     /// Refuses a record that the topic would refuse, while it is still known which line it came from.
     pub fn check(&self, record: &Envelope) -> Result<()> {
+        record.partition.map(|partition| self.topic.partition(partition)).transpose()?;
         if self.needs_keys && record.key.is_none() {
             bail!("a compacted topic needs a key for every record: see --key-separator and --key-field");
         }
@@ -90,8 +91,10 @@ impl Sender {
         Ok(())
     }
 
+    /// A record that names no partition is given one.
     pub fn push(&mut self, record: &Envelope) -> Result<()> {
-        let partition = self.partitioner.partition(bytes(&record.key), self.topic.partitions.len() as i32);
+        let partitions = self.topic.partitions.len() as i32;
+        let partition = record.partition.unwrap_or_else(|| self.partitioner.partition(bytes(&record.key), partitions));
         let size = size_bound(record);
         // Half the topic's limit leaves room for a codec that makes its input larger.
         let batch_bytes = BATCH_BYTES.min(self.max_message_bytes / 2);

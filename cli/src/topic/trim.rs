@@ -6,24 +6,26 @@ use skidway_protocol::Isolation::ReadUncommitted;
 use skidway_protocol::messages::DeleteRecordsRequest;
 use skidway_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 
+use crate::caution::Caution;
 use crate::client::{Client, EARLIEST, Topic, check, topic_name};
 use crate::options::ClientOptions;
-use crate::output;
+use crate::output::{self, count};
 use crate::position::{self, Position};
 
 #[derive(clap::Args)]
 #[command(after_help = format!("{}\n\nExample:\n  skidway topic trim clicks --before @-7d", position::HELP))]
 pub struct Args {
+    /// The topic
     name: String,
     /// The first position to keep
-    #[arg(long, aliases = ["to", "offset"], value_name = "POSITION", allow_negative_numbers = true)]
+    #[arg(long, aliases = ["to", "offset"], value_name = "POSITION", allow_hyphen_values = true)]
+    #[arg(value_parser = position::prefix)]
     before: Position,
     /// The partitions to trim [default: all]
-    #[arg(short, long, value_name = "N", value_delimiter = ',')]
+    #[arg(short, long, alias = "partitions", value_name = "N", value_delimiter = ',')]
     partition: Vec<i32>,
-    /// Show the new start offsets, and delete nothing
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    caution: Caution,
 }
 
 #[derive(Serialize)]
@@ -55,9 +57,9 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
             .map(|answer| (answer.partition_index, check(answer.error_code).map(|()| answer.low_watermark)))
             .collect())
     };
-    if args.dry_run {
-        output::note("Dry run: nothing was deleted.");
-    } else {
+    let doomed: i64 = after.iter().map(|(index, start)| (start - before[index]).max(0)).sum();
+    let effect = format!("delete up to {} from topic {name} for good", count(doomed as usize, "record"));
+    if args.caution.proceed(options, effect)? {
         let trimmed = client.at_leaders(name, &due, ask, |index, start| {
             after.insert(index, start);
         });

@@ -7,6 +7,7 @@ use skidway_protocol::messages::{InitProducerIdRequest, ProducerId, Transactiona
 
 use super::describe::Transaction;
 use super::hanging::{self, Open};
+use crate::caution::Caution;
 use crate::client::{Client, Coordinator, Topic, check, text, topic_name};
 use crate::options::ClientOptions;
 use crate::output;
@@ -14,7 +15,7 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   skidway txn abort billing-1
-  skidway txn abort -t orders -p 3 --start-offset 1200    one that `txn list --hanging` shows")]
+  skidway txn abort -t orders -p 3 --start-offset 1200    # one that `txn list --hanging` shows")]
 pub struct Args {
     /// Abort this id's open transaction, and fence its producer
     #[arg(required_unless_present = "topic", conflicts_with_all = ["topic", "partition", "start_offset"])]
@@ -28,13 +29,22 @@ pub struct Args {
     /// The offset at which it begins
     #[arg(long, value_name = "OFFSET")]
     start_offset: Option<i64>,
+    #[command(flatten)]
+    caution: Caution,
 }
 
 pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     let mut client = options.connect()?;
     match (args.transactional_id, args.topic, args.partition, args.start_offset) {
         (Some(id), ..) => {
-            fence(&mut client, &id)?;
+            let transaction = Transaction::read(&mut client, &id)?;
+            if transaction.state != "Ongoing" {
+                bail!("{id:?} has no open transaction: its state is {}", transaction.state);
+            }
+            if !args.caution.proceed(options, format_args!("abort the transaction of {id}, and fence its producer"))? {
+                return options.format.print(&json!({"transactional_id": id, "aborted": false}), |_| String::new());
+            }
+            fence(&mut client, &id, transaction.timeout_ms)?;
             let message = || output::printable(&format!("Fenced the producer of {id}, which aborts its transaction."));
             options.format.print(&json!({"transactional_id": id, "aborted": true}), |_| message())
         }
@@ -44,6 +54,14 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
                 .find(|open| open.start_offset == offset);
             let open =
                 open.with_context(|| format!("no open transaction begins at offset {offset} of {topic}-{partition}"))?;
+            // Aborting one partition of a live transaction would let the others commit without it.
+            if let Some(id) = hanging::owner(&mut client, &open)? {
+                bail!("the transaction is not hanging: it belongs to {id:?}. Give that id to abort all of it");
+            }
+            let effect = format!("abort the transaction at offset {offset} of {topic}-{partition}");
+            if !args.caution.proceed(options, effect)? {
+                return options.format.print(&open, |_| String::new());
+            }
             write_marker(&mut client, &open)?;
             options
                 .format
@@ -54,14 +72,10 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
 }
 
 /// A new producer epoch makes the coordinator abort what the old one left open.
-fn fence(client: &mut Client, id: &str) -> Result<()> {
-    let transaction = Transaction::read(client, id)?;
-    if transaction.state != "Ongoing" {
-        bail!("{id:?} has no open transaction: its state is {}", transaction.state);
-    }
+fn fence(client: &mut Client, id: &str, timeout_ms: i32) -> Result<()> {
     let request = InitProducerIdRequest::default()
         .with_transactional_id(Some(TransactionalId(text(id))))
-        .with_transaction_timeout_ms(transaction.timeout_ms);
+        .with_transaction_timeout_ms(timeout_ms);
     let outcome = client.retry(|client| {
         let coordinator = client.coordinator(Coordinator::Transaction, id)?;
         check(client.call_broker(coordinator, &request)?.error_code)
@@ -70,10 +84,6 @@ fn fence(client: &mut Client, id: &str) -> Result<()> {
 }
 
 fn write_marker(client: &mut Client, open: &Open) -> Result<()> {
-    // Aborting one partition of a live transaction would let the others commit without it.
-    if let Some(id) = hanging::owner(client, open)? {
-        bail!("the transaction is not hanging: it belongs to {id:?}. Give that id to abort all of it");
-    }
     let partitions = WritableTxnMarkerTopic::default().with_name(topic_name(&open.topic));
     let marker = WritableTxnMarker::default()
         .with_producer_id(ProducerId(open.producer_id))

@@ -9,6 +9,7 @@ use skidway_protocol::messages::{DescribeTransactionsRequest, ListTransactionsRe
 use crate::client::{Client, Coordinator, check, sole, text};
 use crate::options::ClientOptions;
 use crate::output::{self, commas, or_dash};
+use crate::watch::Watch;
 use crate::{Misuse, units};
 
 #[derive(Serialize)]
@@ -43,7 +44,7 @@ pub fn listed(client: &mut Client, states: &[String]) -> Result<Vec<Listed>> {
     })
 }
 
-pub fn list(states: &[String], options: &ClientOptions) -> Result<()> {
+pub fn list(states: &[String], watch: Watch, options: &ClientOptions) -> Result<()> {
     let row = |entry: &Listed| {
         [
             entry.transactional_id.clone(),
@@ -53,7 +54,11 @@ pub fn list(states: &[String], options: &ClientOptions) -> Result<()> {
         ]
     };
     let heading = ["TRANSACTIONAL-ID", "STATE", "PRODUCER-ID", "COORDINATOR"];
-    options.format.print(&listed(&mut options.connect()?, states)?, |all| output::table(heading, all.iter().map(row)))
+    watch.show(
+        options.format,
+        || listed(&mut options.connect()?, states),
+        |all| output::table(heading, all.iter().map(row)),
+    )
 }
 
 #[derive(Serialize)]
@@ -91,18 +96,22 @@ impl Transaction {
     }
 }
 
-pub fn run(id: &str, options: &ClientOptions) -> Result<()> {
-    options.format.print(&Transaction::read(&mut options.connect()?, id)?, |transaction| {
-        let summary = [
-            ("Transactional id", transaction.transactional_id.clone()),
-            ("State", transaction.state.clone()),
-            ("Producer id", transaction.producer_id.to_string()),
-            ("Producer epoch", transaction.producer_epoch.to_string()),
-            ("Coordinator", transaction.coordinator.to_string()),
-            ("Timeout", format!("{} ms", transaction.timeout_ms)),
-            ("Started", or_dash(transaction.start_time_ms.map(units::format_time))),
-        ];
-        let rows = transaction.partitions.iter().map(|(topic, partitions)| [topic.clone(), commas(partitions)]);
-        output::sections([output::fields(summary), output::table(["TOPIC", "PARTITIONS"], rows)])
-    })
+pub fn run(id: &str, watch: Watch, options: &ClientOptions) -> Result<()> {
+    watch.show(
+        options.format,
+        || Transaction::read(&mut options.connect()?, id),
+        |transaction| {
+            let summary = [
+                ("Transactional id", transaction.transactional_id.clone()),
+                ("State", transaction.state.clone()),
+                ("Producer id", transaction.producer_id.to_string()),
+                ("Producer epoch", transaction.producer_epoch.to_string()),
+                ("Coordinator", transaction.coordinator.to_string()),
+                ("Timeout", format!("{} ms", transaction.timeout_ms)),
+                ("Started", or_dash(transaction.start_time_ms.map(units::format_time))),
+            ];
+            let rows = transaction.partitions.iter().map(|(topic, partitions)| [topic.clone(), commas(partitions)]);
+            output::sections([output::fields(summary), output::table(["TOPIC", "PARTITIONS"], rows)])
+        },
+    )
 }

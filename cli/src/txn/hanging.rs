@@ -11,6 +11,7 @@ use skidway_protocol::messages::describe_producers_request::TopicRequest;
 use super::describe::{Transaction, listed};
 use crate::client::{Client, Topic, check_with, topic_name};
 use crate::options::ClientOptions;
+use crate::watch::Watch;
 use crate::{output, units};
 
 #[derive(Serialize)]
@@ -70,7 +71,7 @@ pub fn is_still_open(client: &mut Client, open: &Open) -> Result<bool> {
     Ok(open_in(client, &open.topic, &[open.partition])?.iter().any(|now| now.start_offset == open.start_offset))
 }
 
-pub fn list(options: &ClientOptions) -> Result<()> {
+fn find(options: &ClientOptions) -> Result<Vec<Open>> {
     let mut client = options.connect()?;
     let mut hanging = Vec::new();
     for topic in client.retry(Client::all_topics)? {
@@ -80,15 +81,23 @@ pub fn list(options: &ClientOptions) -> Result<()> {
             }
         }
     }
-    options.format.print(&hanging, |hanging| {
-        if hanging.is_empty() {
-            return "No transaction is hanging.".to_owned();
-        }
-        let row = |open: &Open| {
-            let [partition, start, producer] =
-                [open.partition.into(), open.start_offset, open.producer_id].map(|n| n.to_string());
-            [open.topic.clone(), partition, start, producer, units::format_time(open.last_timestamp_ms)]
-        };
-        output::table(["TOPIC", "PARTITION", "START-OFFSET", "PRODUCER-ID", "LAST-WRITE"], hanging.iter().map(row))
-    })
+    Ok(hanging)
+}
+
+pub fn list(watch: Watch, options: &ClientOptions) -> Result<()> {
+    watch.show(
+        options.format,
+        || find(options),
+        |hanging| {
+            if hanging.is_empty() {
+                return "No transaction is hanging.".to_owned();
+            }
+            let row = |open: &Open| {
+                let [partition, start, producer] =
+                    [open.partition.into(), open.start_offset, open.producer_id].map(|n| n.to_string());
+                [open.topic.clone(), partition, start, producer, units::format_time(open.last_timestamp_ms)]
+            };
+            output::table(["TOPIC", "PARTITION", "START-OFFSET", "PRODUCER-ID", "LAST-WRITE"], hanging.iter().map(row))
+        },
+    )
 }

@@ -6,10 +6,25 @@ use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, bail};
 
-const BUFFER_BYTES: usize = 1024 * 1024;
+use super::BYTE_ORDER_MARK;
+
+pub const BUFFER_BYTES: usize = 1024 * 1024;
 /// No broker takes a record this large, so reading on would only fill memory.
 const MAX_LINE_BYTES: u64 = 256 * 1024 * 1024;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+pub fn refuse_other_encodings(start: &[u8]) -> Result<()> {
+    match start {
+        [0xff, 0xfe, ..]
+        | [0xfe, 0xff, ..]
+        | [1..=255, 0, 1..=255, 0, 1..=255, 0, ..]
+        | [0, 1..=255, 0, 1..=255, 0, 1..=255, ..] => {
+            bail!("it is UTF-16; save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`")
+        }
+        [b'P', b'K', 3, 4, ..] => bail!("it is a zip archive or a workbook; unpack it, or save the sheet as CSV"),
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => bail!("it is compressed; unpack it first, or pipe it in"),
+        _ => Ok(()),
+    }
+}
 
 pub struct Lines<R> {
     reader: BufReader<R>,
@@ -22,18 +37,7 @@ impl<R: Read> Lines<R> {
     pub fn new(input: R) -> Result<Self> {
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, input);
         let start = reader.fill_buf()?;
-        match start {
-            [0xff, 0xfe, ..]
-            | [0xfe, 0xff, ..]
-            | [1..=255, 0, 1..=255, 0, 1..=255, 0, ..]
-            | [0, 1..=255, 0, 1..=255, 0, 1..=255, ..] => {
-                bail!("it is UTF-16; save it as UTF-8, or pipe it through `iconv -f UTF-16 -t UTF-8`")
-            }
-            [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'P', b'K', 3, 4, ..] => {
-                bail!("it is compressed; unpack it first, or pipe it in")
-            }
-            _ => {}
-        }
+        refuse_other_encodings(start)?;
         // Old Mac tools, and spreadsheets that imitate them, end lines with a carriage return alone.
         let only_returns = !start.contains(&b'\n') && start.trim_ascii_end().contains(&b'\r');
         Ok(Self { reader, ending: if only_returns { b'\r' } else { b'\n' }, line: Vec::new(), number: 0 })
