@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::http;
-use crate::job::Supervisor;
+use crate::job::{Caretaker, Supervisor};
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeOptions {
@@ -38,6 +38,7 @@ pub enum NodeError {
 pub struct Node {
     /// Declared first because it must be dropped first: jobs use the server's threads.
     jobs: RunningJobs,
+    stores: Caretaker,
     server: Server,
     http_address: Address,
 }
@@ -57,9 +58,11 @@ impl Node {
         let http_address = settings.http_advertised_on(port);
         let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !options.no_jobs };
         let server = Server::start(settings, options)?;
-        let supervisor = Supervisor::start(server.broker().clone(), Arc::new(Threads));
+        let stores = Caretaker::start(server.broker())
+            .map_err(|error| NodeError::Failed(format!("cannot start a thread: {error}")))?;
+        let supervisor = Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone());
         server.runtime().spawn(http::serve(listener, http_address.host.clone(), supervisor.jobs.clone()));
-        Ok(Self { jobs: RunningJobs(supervisor, server.runtime().clone()), server, http_address })
+        Ok(Self { jobs: RunningJobs(supervisor, server.runtime().clone()), stores, server, http_address })
     }
 
     /// Returns once clients can be served, which in a cluster takes a majority of the voters.
@@ -81,6 +84,7 @@ impl Node {
     pub fn stop(self) -> Result<(), NodeError> {
         self.server.runtime().block_on(self.jobs.0.stop());
         drop(self.jobs);
+        drop(self.stores);
         self.server.stop().map_err(NodeError::Stop)
     }
 

@@ -32,9 +32,12 @@ pub(crate) fn contain_now<T>(work: impl FnOnce() -> Result<T, Failure>) -> Resul
     contain(async { work() }).now_or_never().expect("nothing in it waits")
 }
 
-/// Runs `work`, turning a panic into a failure of this job alone.
+/// Runs `work`, turning a panic into a failure of this job alone. A [`Failure`] that unwinds stays as it is.
 pub(crate) async fn contain<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     std::panic::AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+        if let Some(failure) = panic.downcast_ref::<Failure>() {
+            return Err(failure.clone());
+        }
         let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
         Err(Failure::Fatal(format!("the job panicked: {}", text.unwrap_or("no message"))))
     })

@@ -2,6 +2,8 @@
 //!
 //! Saved state depends on the encoding and on the hash: neither may change without a new changelog version.
 
+use std::ops::Range;
+
 use crate::column::{Lane, Value};
 
 /// Appends a value: a presence byte, then little-endian bytes, strings after their 32-bit length.
@@ -58,6 +60,12 @@ impl KeyGroups {
     /// Which of `owners` tasks, or changelog partitions, has the range that holds `group`.
     pub fn owner(self, group: KeyGroup, owners: usize) -> usize {
         usize::from(group.0) * owners / usize::from(self.0)
+    }
+
+    /// The groups whose [`Self::owner`] is `index`.
+    pub fn range(self, index: usize, owners: usize) -> Range<u16> {
+        let start = |index: usize| (index * usize::from(self.0)).div_ceil(owners) as u16;
+        start(index)..start(index + 1)
     }
 }
 

@@ -30,4 +30,4 @@ pub use maintenance::{Chores, do_chores};
 pub use peers::Peers;
 pub use runtime::{Commit, Control, Job, Limits, Outcome, Phase, Setback, Site, Status, TaskPlace};
 pub use source::Verdict;
-pub use state::{Changelog, Counters, Progress};
+pub use state::{Changelog, Counters, Progress, Stores};

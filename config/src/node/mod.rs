@@ -187,6 +187,12 @@ settings! {
         "job.epoch.max.bytes" => job_epoch_max_bytes: i32 = 16 * MIB, min 1;
         /// How many more groups a window task may fire for one commit than it opened. The rest follow in the next.
         "job.epoch.max.firings" => job_epoch_max_firings: i32 = 100_000, min 1;
+        /// The memory for one job's state on this node, unless the job sets `skidway.state.memory`. The rest is on disk.
+        "job.state.memory.bytes" => job_state_memory_bytes: i64 = 1 << 30, min 1_048_576;
+        /// How often a job's local store is brought up to date on disk. A restart replays the changes since.
+        "job.state.checkpoint.ms" => job_state_checkpoint_ms: i32 = 20_000, min 10;
+        /// How long a local store is kept once its job runs without it, in case the tasks come back.
+        "job.state.cleanup.delay.ms" => job_state_cleanup_delay_ms: i64 = 600_000, min 0;
         /// How long a node that has joined or come back must stay live before running jobs spread onto it. With -1
         /// they do so only when they next restart.
         "job.rebalance.delay.ms" => job_rebalance_delay_ms: i64 = 10_000, min -1;

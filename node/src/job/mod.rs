@@ -8,6 +8,7 @@ mod placement;
 mod query;
 mod record;
 mod status;
+mod stores;
 mod submit;
 mod supervisor;
 mod update;
@@ -20,13 +21,14 @@ use std::sync::Arc;
 use skidway_broker::metadata::Job;
 use skidway_broker::{Broker, Refusal};
 use skidway_plan::JobPlan;
-use skidway_processor::{Host, Site};
+use skidway_processor::{Host, Site, Stores};
 use skidway_protocol::ErrorCode;
 use tokio::sync::Semaphore;
 
 use self::peers::BrokerPeers;
 use self::record::JobRecord;
 use self::status::Controls;
+pub(crate) use self::stores::Caretaker;
 pub use self::supervisor::Supervisor;
 pub use self::view::{
     JobState, JobView, Pending, QueryRequest, Resumption, StateReport, Submission, Submitted, Update, Updated,
@@ -62,10 +64,10 @@ impl From<Refusal> for JobError {
 }
 
 impl Jobs {
-    pub fn new(broker: Arc<Broker>, host: Arc<dyn Host>) -> Arc<Self> {
+    pub fn new(broker: Arc<Broker>, host: Arc<dyn Host>, stores: Stores) -> Arc<Self> {
         Arc::new_cyclic(|jobs| {
             let peers = Arc::new(BrokerPeers { broker: broker.clone(), jobs: jobs.clone() });
-            let site = Site::new(broker.node_id(), host, Some(peers));
+            let site = Site::new(broker.node_id(), host, Some(peers), stores);
             let theirs = Arc::downgrade(&site);
             broker.set_task_handler(Box::new(move |request| Some(theirs.upgrade()?.answer(request))));
             let controls = Controls::answering_for(&broker);

@@ -7,7 +7,7 @@ use skidway_broker::metadata::{Image, Job};
 use skidway_broker::{Broker, Latest, Refusal};
 use skidway_config::NodeSettings;
 use skidway_plan::JobPlan;
-use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Topic, Verdict};
+use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Verdict};
 use tokio::sync::Notify;
 
 use super::log::{BrokerLog, fence};
@@ -42,6 +42,7 @@ pub(super) fn limits(settings: &NodeSettings) -> Limits {
         min_epoch: Duration::from_millis(settings.job_epoch_min_ms as u64),
         max_epoch: Duration::from_millis(settings.job_epoch_max_ms as u64),
         firings_per_epoch: settings.job_epoch_max_firings as usize,
+        state_bytes: settings.job_state_memory_bytes as usize,
     }
 }
 
@@ -54,13 +55,11 @@ impl Jobs {
         plan: JobPlan,
     ) -> skidway_processor::Job {
         let limits = limits(&self.broker.settings());
-        let topic =
-            Topic { id: changelog.topic, partitions: changelog.partitions, max_batch_bytes: MAX_CHANGELOG_BATCH_BYTES };
         skidway_processor::Job {
             name: name.into(),
             plan,
             parallelism: record.parallelism,
-            changelog: Changelog { topic, key_groups: record.key_groups },
+            changelog: changelog.for_runtime(record.key_groups),
             skip_lost: record.stage == Stage::Active { skip_lost: true },
             limits,
         }

@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use skidway_broker::metadata::{INTERNAL_PREFIX, Job};
-use skidway_plan::Skip;
-use skidway_processor::{Chores, Progress};
+use skidway_plan::{Skip, StateSettings};
+use skidway_processor::{Changelog, Chores, Progress, Topic};
 use skidway_protocol::TopicId;
 use uuid::Uuid;
 
 use super::JobError;
+use super::placement::MAX_CHANGELOG_BATCH_BYTES;
 
 /// The payload is this byte and then JSON.
 const VERSION: u8 = 1;
@@ -33,6 +34,9 @@ pub(super) struct JobRecord {
     /// Columns that its operators store although the SQL no longer reads them, so that their state keeps its layout.
     #[serde(default)]
     pub kept_columns: BTreeSet<u64>,
+    /// A copy of what the SQL says, for the nodes that stand by and do not compile it.
+    #[serde(default)]
+    pub state: StateSettings,
     /// Counts the orders that a run cannot follow. A run of an older revision commits, and makes way for a new one.
     #[serde(default)]
     pub revision: u64,
@@ -72,6 +76,13 @@ impl Stage {
     /// Whether some node has work to do for the job.
     pub fn needs_node(&self) -> bool {
         matches!(self, Self::Active { .. } | Self::Stopping | Self::Deleting)
+    }
+}
+
+impl ChangelogRecord {
+    pub fn for_runtime(self, key_groups: u16) -> Changelog {
+        let topic = Topic { id: self.topic, partitions: self.partitions, max_batch_bytes: MAX_CHANGELOG_BATCH_BYTES };
+        Changelog { topic, key_groups }
     }
 }
 

@@ -138,6 +138,7 @@ fn new_record(id: Uuid, sql: String, plan: &JobPlan, parallelism: Option<u16>) -
         stage: Stage::Active { skip_lost: false },
         progress: Progress::default(),
         kept_columns: BTreeSet::new(),
+        state: plan.settings.state,
         revision: 0,
         applied: 0,
         chores: Chores::default(),

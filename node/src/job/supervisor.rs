@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use skidway_broker::{Broker, Lane, Latest};
-use skidway_processor::Host;
+use skidway_processor::{Host, Stores};
 use tokio::sync::oneshot;
 
 use super::placement::{Placement, Shutdown, is_responsible};
@@ -22,8 +22,13 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
+    /// With all state in memory.
     pub fn start(broker: Arc<Broker>, host: Arc<dyn Host>) -> Self {
-        let (jobs, shutdown) = (Jobs::new(broker, host), Arc::new(Latest::new(Shutdown::No)));
+        Self::with_stores(broker, host, Stores::default())
+    }
+
+    pub(crate) fn with_stores(broker: Arc<Broker>, host: Arc<dyn Host>, stores: Stores) -> Self {
+        let (jobs, shutdown) = (Jobs::new(broker, host, stores), Arc::new(Latest::new(Shutdown::No)));
         let supervisor = Self { jobs, shutdown, has_ended: Arc::default() };
         supervisor.jobs.broker.host().spawn(Lane::Io, supervisor.clone().supervise());
         supervisor

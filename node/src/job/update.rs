@@ -66,6 +66,7 @@ impl Jobs {
             }
             let JobRecord { sql, sources, sinks, kept_columns, .. } = new.clone();
             (record.sql, record.sources, record.sinks, record.kept_columns) = (sql, sources, sinks, kept_columns);
+            record.state = plan.settings.state;
             (record.revision, record.culprit) = (record.revision + 1, None);
             let discard = record.chores.discard.drain(..).chain(succession.dropped.iter().map(|it| it.name.clone()));
             record.chores.discard = Vec::from_iter(discard.collect::<BTreeSet<_>>());

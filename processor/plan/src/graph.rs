@@ -44,6 +44,16 @@ pub struct JobSettings {
     pub state_ttl_ms: Option<i64>,
     /// Not from the text, but from `job resume --skip-record`.
     pub skips: Vec<Skip>,
+    pub state: StateSettings,
+}
+
+/// Where a job's state is kept. Neither setting changes a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StateSettings {
+    /// `skidway.state.memory`.
+    pub memory_bytes: Option<usize>,
+    /// `skidway.state.standby`.
+    pub has_standby: bool,
 }
 
 /// Names an operator's state in the changelog. It should come from what the state means (a source's

@@ -29,7 +29,7 @@ pub use format::{Charset, CsvOptions, Format, JsonOptions, MapNullKey, Timestamp
 pub use generator::{GeneratedValues, Generator, GeneratorSpec};
 pub use graph::{
     CalcSpec, DEFAULT_KEY_GROUPS, Edge, JobPlan, JobSettings, Node, NodeIndex, Operator, OperatorId, Partitioning,
-    PlanError,
+    PlanError, StateSettings,
 };
 pub use guest::{
     Call, Emitted, Entries, Event, Exported, Functions, GuestError, GuestHeader, GuestRole, GuestSpec, GuestState,

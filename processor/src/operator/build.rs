@@ -105,11 +105,9 @@ impl Blueprint<'_> {
         &self.plan.node(self.node.inputs[position].from).output
     }
 
-    /// Must not depend on the parallelism, for it decides the form of the saved state.
+    /// Must not depend on the parallelism or on a setting, for it decides the form of the saved state.
     fn is_plain_tumble(self, spec: &WindowAggregateSpec) -> bool {
-        matches!(spec.window, Window::Tumble { .. })
-            && window::follows_slices(spec, self.input(0))
-            && !self.keeps_late_rows()
+        matches!(spec.window, Window::Tumble { .. }) && window::follows_slices(spec, self.input(0))
     }
 
     fn takes_partials(self, spec: &WindowAggregateSpec) -> bool {

@@ -45,7 +45,7 @@ pub(super) enum Ending {
 pub(super) async fn run(run: &mut Run<'_>) -> Result<Ending, Failure> {
     let (job, site, log) = (run.job.clone(), run.site, run.log);
     let mut ticket = log.fence().await?;
-    let mut head = Head::read(&**log, &*site.host, &job.changelog).await?;
+    let mut head = Head::read(&**log, site, &job).await?;
     let progress = head.progress.unwrap_or_default();
     run.control.set_progress(progress);
     check_operators(&job, head.operators())?;
@@ -115,12 +115,12 @@ fn written_topics(job: &Job, log: &dyn Log) -> Result<BTreeMap<String, Topic>, F
 
 /// The offers of those among `nodes` that make one in time.
 async fn survey(site: &Site, job: &Job, nodes: Vec<NodeId>) -> BTreeMap<NodeId, Offer> {
-    let id = job.changelog.topic.id;
     let ask = |node| async move {
         if node == site.node {
-            return Some((node, site.offer(id)?));
+            return Some((node, site.offer(&job.changelog)?));
         }
-        match site.host.timeout(SURVEY_TIMEOUT, site.ask(node, &Request::Survey { job: id })).await? {
+        match site.host.timeout(SURVEY_TIMEOUT, site.ask(node, &Request::Survey { job: job.changelog.clone() })).await?
+        {
             Ok(Answer::Offer(offer)) => Some((node, offer)),
             _ => None,
         }

@@ -41,6 +41,8 @@ pub struct Limits {
     pub max_epoch: Duration,
     /// How many groups a window task may fire in an epoch, beyond those that it opened in it.
     pub firings_per_epoch: usize,
+    /// The memory for the job's state on one node, unless its plan says. A node without stores has no limit.
+    pub state_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,7 +116,7 @@ impl Run<'_> {
 
     async fn settle(&self) -> Result<Head, Failure> {
         self.log.fence().await?;
-        Head::read(&**self.log, &*self.site.host, &self.job.changelog).await
+        Head::read(&**self.log, self.site, &self.job).await
     }
 
     /// A new order cuts the wait short.

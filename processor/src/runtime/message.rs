@@ -17,7 +17,7 @@ use super::ledger::Share;
 use crate::operator::Need;
 use crate::rows::Watermark;
 use crate::state::Head;
-use crate::{Appended, Failure, Ticket, Topic};
+use crate::{Appended, Changelog, Failure, Ticket, Topic};
 
 const VERSION: u8 = 1;
 
@@ -33,7 +33,7 @@ pub(super) struct AttemptId {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Survey {
-        job: TopicId,
+        job: Changelog,
     },
     Deploy {
         deployment: Box<Deployment>,

@@ -55,7 +55,8 @@ mod tests {
     #[test]
     fn urgency_and_lag_decide_when_an_epoch_ends() {
         let (start, ms) = (Instant::now(), Duration::from_millis);
-        let limits = Limits { epoch_bytes: 1, min_epoch: ms(10), max_epoch: ms(500), firings_per_epoch: 1 };
+        let limits =
+            Limits { epoch_bytes: 1, min_epoch: ms(10), max_epoch: ms(500), firings_per_epoch: 1, state_bytes: 0 };
         let mut schedule = Schedule::new(&limits);
         schedule.handle_barrier(start);
         assert_eq!(schedule.next_barrier(), None);

@@ -10,12 +10,13 @@ use super::crew::Crew;
 use super::message::{Answer, AttemptId, Deployment, Offer, Report, Request, decode, encode};
 use super::{link, torn_down, worker};
 use crate::shared::Shared;
-use crate::{Failure, Host, Peers, Threads};
+use crate::{Changelog, Failure, Host, Peers, Stores, Threads};
 
 pub struct Site {
     pub(super) node: NodeId,
     pub host: Arc<dyn Host>,
     pub(super) peers: Option<Arc<dyn Peers>>,
+    pub(crate) stores: Stores,
     state: Shared<State>,
 }
 
@@ -41,13 +42,13 @@ pub(super) struct Enrolled {
 }
 
 impl Site {
-    pub fn new(node: NodeId, host: Arc<dyn Host>, peers: Option<Arc<dyn Peers>>) -> Arc<Self> {
-        Arc::new(Self { node, host, peers, state: Shared::default() })
+    pub fn new(node: NodeId, host: Arc<dyn Host>, peers: Option<Arc<dyn Peers>>, stores: Stores) -> Arc<Self> {
+        Arc::new(Self { node, host, peers, stores, state: Shared::default() })
     }
 
     /// A site on real threads, in no cluster.
     pub fn alone() -> Arc<Self> {
-        Self::new(NodeId(0), Arc::new(Threads), None)
+        Self::new(NodeId(0), Arc::new(Threads), None, Stores::default())
     }
 
     /// Serves a [`Peers::call`]. It never waits, and leaves a job's work to the job's threads.
@@ -78,7 +79,7 @@ impl Site {
 
     fn serve(self: &Arc<Self>, request: Request) -> Result<Answer, String> {
         match request {
-            Request::Survey { job } => self.offer(job).map(Answer::Offer).ok_or_else(|| "it is stopping".into()),
+            Request::Survey { job } => self.offer(&job).map(Answer::Offer).ok_or_else(|| "it is stopping".into()),
             Request::Deploy { deployment, recipe } => {
                 let enrolled = self.enrol(*deployment)?;
                 let work = async move {
@@ -110,11 +111,12 @@ impl Site {
         Ok(decode(&answer).unwrap_or_else(Answer::Refused))
     }
 
-    pub(super) fn offer(&self, job: TopicId) -> Option<Offer> {
+    pub(super) fn offer(&self, changelog: &Changelog) -> Option<Offer> {
+        let (job, warm) = (changelog.topic.id, self.stores.warm(changelog));
         self.state.read(|state| {
             let others = state.crews.iter().filter(|(other, _)| **other != job);
             let tasks = others.map(|(_, crew)| crew.own_tasks().count()).sum();
-            (!state.is_leaving).then(|| Offer { tasks, ..Offer::default() })
+            (!state.is_leaving).then_some(Offer { tasks, warm })
         })
     }
 

@@ -78,7 +78,7 @@ async fn restore(crew: &Arc<Crew>, job: &Arc<Job>, log: &dyn Log) -> Result<Vec<
     }
     let groups = KeyGroups(job.changelog.key_groups);
     let owns = |group: KeyGroup| layout.slots.get(groups.owner(group, layout.slots.len())) == Some(&node);
-    let restored = Restored::read(log, crew.host(), &job.changelog, &crew.deployment.head, &owns).await?;
+    let restored = Restored::read(log, &crew.site, job, &crew.deployment.head, &owns).await?;
     check_operators(job, restored.operators())?;
     topology::build(crew, job, restored, log.now_ms())
 }

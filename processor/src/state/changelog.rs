@@ -3,12 +3,13 @@
 //! A key is a version byte, a kind byte and the entry's name. Keyed state goes to the partition whose
 //! range holds its key group, and everything else to partition 0. A null value deletes an entry.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use skidway_plan::{OperatorId, StateName};
 use skidway_protocol::PartitionId;
 use skidway_protocol::batch::ValidBatch;
 
+use super::range::KeyRange;
 use super::{Progress, Split, SplitState, damaged};
 use crate::batching::Batcher;
 use crate::key::{KeyGroup, KeyGroups, take};
@@ -22,9 +23,11 @@ const WATERMARK: u8 = 2;
 const KEYED: u8 = 3;
 const UNKEYED: u8 = 4;
 const MARK: u8 = 5;
+/// What a keyed entry's key has before the name: the version, the kind, the operator and the key group.
+pub(super) const KEYED_PREFIX_BYTES: usize = 12;
 
 /// Both counts are fixed when the job is created.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Changelog {
     pub topic: Topic,
     pub key_groups: u16,
@@ -33,6 +36,36 @@ pub struct Changelog {
 impl Changelog {
     /// The topic's `delete.retention.ms`. It is short because every closed window leaves a tombstone.
     pub const TOMBSTONE_RETENTION_MS: i64 = 60_000;
+
+    pub(super) fn partition_of(&self, group: KeyGroup) -> i32 {
+        KeyGroups(self.key_groups).owner(group, self.topic.partitions as usize) as i32
+    }
+}
+
+/// The key that [`Changes::put_keyed`] writes.
+pub(super) fn keyed_key(operator: OperatorId, group: KeyGroup, name: &[&[u8]]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(KEYED_PREFIX_BYTES + name.iter().map(|part| part.len()).sum::<usize>());
+    let prefix = [&[VERSION, KEYED][..], &operator.0.to_be_bytes(), &group.0.to_be_bytes()];
+    prefix.iter().chain(name).for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+pub(super) fn is_keyed(key: &[u8]) -> bool {
+    key.starts_with(&[VERSION, KEYED])
+}
+
+pub(super) fn keyed_range() -> KeyRange {
+    KeyRange::prefixed(vec![VERSION, KEYED])
+}
+
+/// The operator's keyed entries.
+pub(super) fn operator_range(operator: OperatorId) -> KeyRange {
+    KeyRange::prefixed([&[VERSION, KEYED][..], &operator.0.to_be_bytes()].concat())
+}
+
+pub(super) fn unkeyed_ranges() -> [KeyRange; 2] {
+    let (all, keyed) = (KeyRange::prefixed(vec![VERSION]), keyed_range());
+    [KeyRange { start: all.start, end: keyed.start }, KeyRange { start: keyed.end, end: all.end }]
 }
 
 /// Changelog records on their way into a transaction.
@@ -48,10 +81,6 @@ impl Changes {
         let topic = &changelog.topic;
         let partitions = (0..topic.partitions).map(|index| Batcher::new(topic.partition(index), topic.max_batch_bytes));
         Self { key_groups: KeyGroups(changelog.key_groups), now_ms, partitions: partitions.collect(), key: Vec::new() }
-    }
-
-    pub fn key_group(&self, key: &[u8]) -> KeyGroup {
-        self.key_groups.of(key)
     }
 
     pub fn put_progress(&mut self, progress: &Progress) -> Result<(), Failure> {
@@ -84,11 +113,15 @@ impl Changes {
         self.put(0, UNKEYED, &[&operator.0.to_be_bytes(), name], value)
     }
 
+    pub(super) fn put_mark(&mut self, partition: i32, token: u64) -> Result<(), Failure> {
+        self.put(partition as usize, MARK, &[&token.to_be_bytes()], None)
+    }
+
     /// Writes under a key as it was read from a changelog with as many key groups.
     pub fn put_entry(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), Failure> {
         let partition = match Entry::parse(key)? {
-            Entry::Keyed(_, group, _) if group.0 >= self.key_groups.0 => return Err(damaged("a key group is unknown")),
-            Entry::Keyed(_, group, _) => self.key_groups.owner(group, self.partitions.len()),
+            Entry::Keyed(_, group) if group.0 >= self.key_groups.0 => return Err(damaged("a key group is unknown")),
+            Entry::Keyed(_, group) => self.key_groups.owner(group, self.partitions.len()),
             _ => 0,
         };
         self.put(partition, key[1], &[&key[2..]], value)
@@ -114,7 +147,7 @@ pub(crate) enum Entry<'a> {
     Progress,
     Split(Split),
     Watermark(OperatorId),
-    Keyed(OperatorId, KeyGroup, &'a [u8]),
+    Keyed(OperatorId, KeyGroup),
     Unkeyed(OperatorId, &'a [u8]),
     /// No state: a tombstone by which a task learns that its node's store has read this far.
     Mark(u64),
@@ -152,7 +185,7 @@ impl<'a> Entry<'a> {
                 Some(Self::Split(Split { source: operator, topic: str::from_utf8(name).ok()?.into(), partition }))
             }
             WATERMARK => Some(Self::Watermark(operator)),
-            KEYED => Some(Self::Keyed(operator, KeyGroup(u16::from_be_bytes(take(&mut name)?)), name)),
+            KEYED => Some(Self::Keyed(operator, KeyGroup(u16::from_be_bytes(take(&mut name)?)))),
             UNKEYED => Some(Self::Unkeyed(operator, name)),
             _ => None,
         }

@@ -1,9 +1,28 @@
-//! A job's durable state: the changelog's format, and reading it back.
+//! A job's durable state: the changelog's format, reading it back, and keeping it within a memory budget.
 //!
-//! The changelog is the only checkpoint. Memory is a cache of it that every failure throws away.
+//! The changelog is the only checkpoint. Memory is a cache of it that every failure throws away, and a node's local
+//! [`stores`] are a cache that outlives failures.
+//!
+//! Nothing but a [`tail`] writes to a store. It reads one partition into a [`copy`], which is a [`buffer`] over a
+//! [`table`]. A partition's [`keeper`] lends it to a [`restore`], and otherwise has a [`follower`] drive it. Operators
+//! save through a [`shelf`], which reads the store only for what did not fit their [`budget`].
 
+mod budget;
+mod buffer;
 mod changelog;
+mod copy;
+mod filter;
+mod follower;
+mod keeper;
+mod marks;
+mod range;
 mod restore;
+mod shelf;
+mod snapshot;
+mod stores;
+mod table;
+mod tail;
+mod timers;
 
 use std::ops::AddAssign;
 
@@ -11,8 +30,11 @@ pub use changelog::Changelog;
 pub(crate) use changelog::{Changes, Entry, deserialize};
 pub(crate) use restore::{Head, Restored};
 use serde::{Deserialize, Serialize};
+pub(crate) use shelf::{Reader, Shelf};
 use skidway_plan::OperatorId;
 use skidway_protocol::{Offset, PartitionId, TopicId};
+pub use stores::Stores;
+pub(crate) use timers::Timers;
 
 use crate::rows::Watermark;
 use crate::{Failure, Position};

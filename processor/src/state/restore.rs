@@ -1,101 +1,161 @@
-//! Reading the changelog back.
+//! Reading the changelog back: its head on the coordinator, and then on each node the state of that node's tasks.
 //!
 //! It must follow a fence. The ends are then past the markers of every earlier transaction, and
 //! reading `read_committed` up to them gives exactly the last commit, whatever became of a doubtful one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::sync::Arc;
 
-use foldhash::HashMap;
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use skidway_plan::OperatorId;
-use skidway_protocol::batch::{Record, read_committed};
-use skidway_protocol::{Offset, PartitionId};
+use skidway_protocol::Offset;
 
+use super::budget::{Budget, Pool};
 use super::changelog::{Entry, deserialize};
-use super::{Changelog, Progress, Split, SplitState, damaged};
+use super::keeper::{Lease, Loan};
+use super::snapshot::{Snapshot, Source};
+use super::tail::Goal;
+use super::timers::Scratch;
+use super::{Progress, Shelf, Split, SplitState};
 use crate::key::{KeyGroup, KeyGroups};
 use crate::operator::TaskContext;
 use crate::rows::Watermark;
-use crate::{Failure, Fetch, Host, Log, OffsetAt};
+use crate::{Failure, Job, Log, OffsetAt, Site};
 
-const FETCH_BYTES: usize = 4 << 20;
-/// Everything that a restore asks for exists, so a fetch that takes this long is stuck.
-const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
+type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
-type Entries = HashMap<Box<[u8]>, Box<[u8]>>;
-
-/// What the coordinator needs of the changelog, and tells every node.
+/// What the last commit says of the job as a whole.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Head {
     /// `None` if the job has never committed.
     pub progress: Option<Progress>,
     pub splits: BTreeMap<Split, SplitState>,
-    watermarks: BTreeMap<OperatorId, Watermark>,
-    /// Of each partition. A node with older metadata might ask a deposed leader, and stop short.
-    ends: Vec<Offset>,
+    pub watermarks: BTreeMap<OperatorId, Watermark>,
+    /// The operators that have entries without a key.
+    unkeyed: BTreeSet<OperatorId>,
+    /// For each partition.
+    pub ends: Vec<Offset>,
 }
 
 impl Head {
-    pub async fn read(log: &dyn Log, host: &dyn Host, changelog: &Changelog) -> Result<Self, Failure> {
-        let mut head = Self::default();
-        for index in 0..changelog.topic.partitions {
-            head.ends.push(log.offset(changelog.topic.partition(index), OffsetAt::End).await?);
+    pub async fn read(log: &dyn Log, site: &Site, job: &Job) -> Result<Self, Failure> {
+        let topic = &job.changelog.topic;
+        let ends: Vec<_> =
+            (0..topic.partitions).map(|index| log.offset(topic.partition(index), OffsetAt::End)).collect();
+        let mut head = Self { ends: try_join_all(ends).await?, ..Self::default() };
+        for (key, value) in head.read_unkeyed(log, site, job).await? {
+            match Entry::parse(&key)? {
+                Entry::Progress => head.progress = Some(deserialize(&value)?),
+                Entry::Split(split) => drop(head.splits.insert(split, deserialize(&value)?)),
+                Entry::Watermark(operator) => drop(head.watermarks.insert(operator, deserialize(&value)?)),
+                Entry::Unkeyed(operator, _) => drop(head.unkeyed.insert(operator)),
+                Entry::Keyed(..) | Entry::Mark(_) => {}
+            }
         }
-        replay(log, host, (changelog.topic.partition(0), head.ends[0]), |record| head.apply(record)).await?;
         Ok(head)
     }
 
-    /// The operators that have a position or a watermark, some more than once.
+    /// Every operator that has state other than keyed, some more than once.
     pub fn operators(&self) -> impl Iterator<Item = OperatorId> {
-        self.splits.keys().map(|split| split.source).chain(self.watermarks.keys().copied())
+        self.splits.keys().map(|split| split.source).chain(self.watermarks.keys().chain(&self.unkeyed).copied())
     }
 
-    fn apply(&mut self, record: &Record<'_>) -> Result<(), Failure> {
-        match (Entry::parse(record.key.unwrap_or_default())?, record.value) {
-            (Entry::Progress, value) => self.progress = value.map(deserialize).transpose()?,
-            (Entry::Split(split), Some(value)) => drop(self.splits.insert(split, deserialize(value)?)),
-            (Entry::Split(split), None) => drop(self.splits.remove(&split)),
-            (Entry::Watermark(operator), Some(value)) => drop(self.watermarks.insert(operator, deserialize(value)?)),
-            (Entry::Watermark(operator), None) => drop(self.watermarks.remove(&operator)),
-            _ => {}
-        }
-        Ok(())
+    async fn read_unkeyed(&self, log: &dyn Log, site: &Site, job: &Job) -> Result<Entries, Failure> {
+        let mut loan = site.stores.lend_if_any(job.changelog.topic.partition(0), budget(job)).await;
+        self.catch_up(&mut loan, log, site).await?;
+        loan.tail().copy.unkeyed()
+    }
+
+    async fn catch_up(&self, loan: &mut Loan, log: &dyn Log, site: &Site) -> Result<(), Failure> {
+        let tail = loan.tail();
+        let (end, buffer_bytes) = (self.ends[tail.partition.index as usize], tail.copy.budget.restore_bytes());
+        tail.catch_up(log, &*site.host, Goal { end, as_of_ms: None, buffer_bytes }).await
     }
 }
 
-/// One node's state.
+fn budget(job: &Job) -> Budget {
+    Budget::new(&job.changelog, job.plan.settings.state.memory_bytes.unwrap_or(job.limits.state_bytes))
+}
+
+/// The state of one node's tasks. By default there is none.
 #[derive(Default)]
 pub(crate) struct Restored {
     watermarks: BTreeMap<OperatorId, Watermark>,
-    keyed: BTreeMap<(OperatorId, KeyGroup), Entries>,
-    unkeyed: BTreeMap<OperatorId, BTreeMap<Vec<u8>, Vec<u8>>>,
+    unkeyed: BTreeMap<OperatorId, Entries>,
+    keyed: Option<Snapshot>,
+    operators: BTreeSet<OperatorId>,
+    /// Empty on a node without stores.
+    leases: Vec<Lease>,
+    spill: Option<(Arc<Pool>, Arc<Scratch>)>,
 }
 
 impl Restored {
+    /// Reads the partitions that have a key group that this node `owns`.
     pub async fn read(
         log: &dyn Log,
-        host: &dyn Host,
-        changelog: &Changelog,
+        site: &Site,
+        job: &Job,
         head: &Head,
         owns: &(dyn Fn(KeyGroup) -> bool + Sync),
     ) -> Result<Self, Failure> {
-        let mut restored = Self { watermarks: head.watermarks.clone(), ..Self::default() };
-        let (groups, partitions) = (KeyGroups(changelog.key_groups), head.ends.len());
-        let owned = (0..groups.0).map(KeyGroup).filter(|group| owns(*group));
-        let wanted: BTreeSet<_> = owned.map(|group| groups.owner(group, partitions)).chain([0]).collect();
-        for index in wanted {
-            let range = (changelog.topic.partition(index as i32), head.ends[index]);
-            replay(log, host, range, |record| restored.apply(record, owns)).await?;
+        let (changelog, budget, started_ms) = (&job.changelog, budget(job), log.now_ms());
+        let owned = (0..changelog.key_groups).map(KeyGroup).filter(|group| owns(*group));
+        let partitions: BTreeSet<_> = owned.map(|group| changelog.partition_of(group)).collect();
+        let (mut loans, mut records, mut is_on_disk) = (Vec::new(), 0, false);
+        for index in partitions {
+            let mut loan = site.stores.lend(changelog.topic.partition(index), budget).await;
+            let before = loan.tail().read_records;
+            head.catch_up(&mut loan, log, site).await?;
+            records += loan.tail().read_records - before;
+            is_on_disk |= loan.tail().copy.table.is_some();
+            let has_store = loan.tail().copy.has_directory();
+            loans.push(loan);
+            let bytes: usize = loans.iter_mut().map(|loan| loan.tail().copy.buffer.size()).sum();
+            is_on_disk |= has_store && bytes > budget.resident_bytes();
+            if is_on_disk {
+                loans.iter_mut().try_for_each(|loan| loan.tail().flush().map(drop))?;
+            }
         }
-        Ok(restored)
+
+        let (mut keyed, leases) = (Snapshot::default(), Vec::from_iter(loans.iter().filter_map(Loan::lease)));
+        for mut loan in loans {
+            let tail = loan.tail();
+            let table = tail.copy.table.clone();
+            let source = table.map_or_else(|| Source::Memory(Arc::new(tail.copy.buffer.to_sorted())), Source::Disk);
+            keyed.0.insert(tail.partition.index, source);
+        }
+        let mut unkeyed = BTreeMap::<_, Entries>::new();
+        if !head.unkeyed.is_empty() {
+            for (key, value) in head.read_unkeyed(log, site, job).await? {
+                if let Entry::Unkeyed(operator, name) = Entry::parse(&key)? {
+                    unkeyed.entry(operator).or_default().insert(name.into(), value);
+                }
+            }
+        }
+        if head.ends.iter().any(|end| *end > Offset::ZERO) {
+            let (partitions, elapsed_ms) = (keyed.0.len(), log.now_ms() - started_ms);
+            tracing::info!(job = job.name, partitions, records, elapsed_ms, "replayed the changelog");
+        }
+        let scratch =
+            |lease: &Lease| Scratch::new(lease.directory.join(format!("timers-{:x}", fastrand::u64(..))), budget);
+        Ok(Self {
+            watermarks: head.watermarks.clone(),
+            unkeyed,
+            operators: keyed.operators()?,
+            keyed: Some(keyed),
+            spill: leases.first().map(|lease| (Pool::new(budget), scratch(lease))),
+            leases,
+        })
     }
 
-    /// Every operator that has state, some more than once.
+    /// Every operator that has keyed state here.
     pub fn operators(&self) -> impl Iterator<Item = OperatorId> {
-        let keyed = self.keyed.iter().filter(|(_, entries)| !entries.is_empty()).map(|((operator, _), _)| *operator);
-        let unkeyed = self.unkeyed.iter().filter(|(_, entries)| !entries.is_empty()).map(|(operator, _)| *operator);
-        keyed.chain(unkeyed)
+        self.operators.iter().copied()
+    }
+
+    pub fn watermark(&self, operator: OperatorId) -> Watermark {
+        self.watermarks.get(&operator).copied().unwrap_or(Watermark::START)
     }
 
     /// All of the operator's entries that have no key, as names and values, sorted.
@@ -103,92 +163,14 @@ impl Restored {
         self.unkeyed.get(&operator).into_iter().flatten().map(|(name, value)| (&name[..], &value[..]))
     }
 
-    pub fn watermark(&self, operator: OperatorId) -> Watermark {
-        self.watermarks.get(&operator).copied().unwrap_or(Watermark::START)
+    /// The operator's keyed state in the task's range of key groups.
+    pub fn shelf(&self, operator: OperatorId, task: TaskContext<'_>) -> Shelf {
+        let groups = KeyGroups(task.changelog.key_groups).range(task.index, task.parallelism);
+        let partitions: BTreeSet<_> =
+            groups.clone().map(|group| task.changelog.partition_of(KeyGroup(group))).collect();
+        let snapshot = self.keyed.as_ref().map(|keyed| keyed.of(&partitions)).unwrap_or_default();
+        let leases = self.leases.iter().filter(|lease| partitions.contains(&lease.partition)).cloned().collect();
+        let backing = self.spill.as_ref().map(|(pool, scratch)| (pool.share(), scratch.clone(), leases));
+        Shelf::new(operator, task.changelog, groups, snapshot, backing)
     }
-
-    /// The operator's entries in the task's range of key groups, as names and values.
-    pub fn take_keyed(
-        &mut self,
-        operator: OperatorId,
-        task: TaskContext<'_>,
-    ) -> impl Iterator<Item = (Box<[u8]>, Box<[u8]>)> {
-        let (key_groups, index, parallelism) = (KeyGroups(task.changelog.key_groups), task.index, task.parallelism);
-        let all = (operator, KeyGroup(0))..=(operator, KeyGroup(u16::MAX));
-        let owned = self.keyed.extract_if(all, move |(_, group), _| key_groups.owner(*group, parallelism) == index);
-        owned.flat_map(|(_, entries)| {
-            // The order decides the order of output, which should not differ from run to run.
-            let mut entries = Vec::from_iter(entries);
-            entries.sort_unstable();
-            entries
-        })
-    }
-
-    fn apply(&mut self, record: &Record<'_>, owns: &dyn Fn(KeyGroup) -> bool) -> Result<(), Failure> {
-        match (Entry::parse(record.key.unwrap_or_default())?, record.value) {
-            (Entry::Progress | Entry::Split(_) | Entry::Watermark(_) | Entry::Mark(_), _) => {}
-            (Entry::Keyed(_, group, _), _) if !owns(group) => {}
-            (Entry::Unkeyed(operator, name), value) => {
-                let entries = self.unkeyed.entry(operator).or_default();
-                match value {
-                    Some(value) => entries.insert(name.into(), value.into()),
-                    None => entries.remove(name),
-                };
-            }
-            (Entry::Keyed(operator, group, name), value) => {
-                let entries = self.keyed.entry((operator, group)).or_default();
-                match value {
-                    Some(value) => entries.insert(name.into(), value.into()),
-                    None => entries.remove(name),
-                };
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A reader slower than the cleaner can see a value and then miss the tombstone that deleted it. The value is gone by
-/// then too, so a second pass that finds as many records shows that this did not happen.
-async fn replay(
-    log: &dyn Log,
-    host: &dyn Host,
-    range: (PartitionId, Offset),
-    apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    let started_ms = log.now_ms();
-    let records = scan(log, host, range, apply).await?;
-    if log.now_ms() - started_ms >= Changelog::TOMBSTONE_RETENTION_MS / 2
-        && scan(log, host, range, |_| Ok(())).await? != records
-    {
-        return Err(Failure::Transient("the changelog was compacted while it was being read".into()));
-    }
-    Ok(())
-}
-
-/// Returns how many records there were.
-async fn scan(
-    log: &dyn Log,
-    host: &dyn Host,
-    (partition, end): (PartitionId, Offset),
-    mut apply: impl FnMut(&Record<'_>) -> Result<(), Failure>,
-) -> Result<u64, Failure> {
-    let mut count = 0;
-    let mut offset = log.offset(partition, OffsetAt::Start).await?;
-    while offset < end {
-        let fetch = log.fetch(Fetch { partition, offset, max_bytes: FETCH_BYTES });
-        let stuck = || Failure::Transient(format!("changelog partition {} is stuck at {offset}", partition.index));
-        let fetched = host.timeout(FETCH_TIMEOUT, fetch).await.ok_or_else(stuck)??;
-
-        let mut batches = read_committed(&fetched.records, fetched.aborted);
-        for batch in &mut batches {
-            let batch = batch.and_then(|batch| batch.verify_crc().map(|()| batch)).map_err(damaged)?;
-            let mut records = batch.records();
-            while let Some(record) = records.next_record().map_err(damaged)? {
-                apply(&record)?;
-                count += 1;
-            }
-        }
-        offset = batches.next_offset().ok_or_else(|| damaged(format!("there is no batch at offset {offset}")))?;
-    }
-    Ok(count)
 }

@@ -2,6 +2,7 @@
 
 mod connectors;
 mod dead_letters;
+mod disks;
 mod failures;
 mod memory_log;
 mod operators;

@@ -47,6 +47,8 @@ pub struct State {
     /// The fate of each of the next commits.
     pub crashes: VecDeque<Option<Crash>>,
     pub commits: usize,
+    /// The least offset that has been fetched of each partition.
+    pub least_fetched: BTreeMap<PartitionId, Offset>,
     pub before_fetch: Option<fn(&mut State, Fetch)>,
     /// How far the wall clock is past [`START_MS`].
     pub elapsed_ms: i64,
@@ -105,6 +107,27 @@ impl Partition {
     /// Leaves a gap, as compaction does.
     pub fn remove_batch(&mut self, base_offset: i64) {
         self.batches.retain(|batch| batch.header.base_offset != Offset(base_offset));
+    }
+
+    /// Does what compaction does once every tombstone has expired. No transaction may have aborted.
+    pub fn compact(&mut self) {
+        let mut latest = BTreeMap::new();
+        for batch in self.batches.iter().filter(|batch| !batch.header.is_control()) {
+            let mut records = batch.records();
+            while let Some(record) = records.next_record().unwrap() {
+                latest.insert(record.key.unwrap().to_vec(), record.value.map(|_| record.offset));
+            }
+        }
+        for batch in self.batches.iter_mut().filter(|batch| !batch.header.is_control()) {
+            let (old, mut kept) = (batch.clone(), BatchBuilder::rewriting(&batch.header, None));
+            let mut records = old.records();
+            while let Some(record) = records.next_record().unwrap() {
+                if latest[record.key.unwrap()] == Some(record.offset) {
+                    kept.push_record(&record);
+                }
+            }
+            *batch = kept.finish();
+        }
     }
 
     pub fn lose_power(&mut self) {
@@ -342,6 +365,8 @@ impl Log for MemoryLog {
             slot.1.wake_by_ref();
         };
         self.with(|state| {
+            let least = state.least_fetched.entry(fetch.partition).or_insert(fetch.offset);
+            *least = fetch.offset.min(*least);
             if let Some(hook) = state.before_fetch {
                 hook(state, fetch);
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use skidway_plan::JobPlan;
-use skidway_processor::{Changelog, Control, Counters, Job, Limits, Log, Outcome, Phase, block_on};
+use skidway_processor::{Changelog, Control, Counters, Job, Limits, Log, Outcome, Phase, Stores, block_on};
 
 use crate::memory_log::MemoryLog;
 use crate::sites::sites;
@@ -24,7 +24,7 @@ pub fn log(input_partitions: i32) -> MemoryLog {
 pub fn job(log: &MemoryLog, plan: JobPlan, parallelism: u16) -> Job {
     let changelog = Changelog { topic: log.topic("changelog").unwrap(), key_groups: 16 };
     let (min_epoch, max_epoch) = (Duration::ZERO, Duration::from_millis(5));
-    let limits = Limits { epoch_bytes: 600, min_epoch, max_epoch, firings_per_epoch: 3 };
+    let limits = Limits { epoch_bytes: 600, min_epoch, max_epoch, firings_per_epoch: 3, state_bytes: 1 << 30 };
     Job { name: "test".into(), plan, parallelism, changelog, skip_lost: false, limits }
 }
 
@@ -36,10 +36,15 @@ pub struct Running {
 
 impl Running {
     pub fn start(log: &MemoryLog, job: Job) -> Self {
+        Self::start_with(log, job, &[])
+    }
+
+    /// With these stores on the first nodes.
+    pub fn start_with(log: &MemoryLog, job: Job, stores: &[Stores]) -> Self {
         let ((on_phase, phases), (on_end, outcome)) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded(1));
         let control = Arc::new(Control::new(move || on_phase.send(()).unwrap_or_default()));
         let (log, theirs): (Arc<dyn Log>, _) = (Arc::new(log.clone()), control.clone());
-        let sites = sites(&job, &log);
+        let sites = sites(&job, &log, stores);
         std::thread::spawn(move || on_end.send(block_on(job.run(&sites[0], &log, &theirs))));
         Self { control, phases, outcome }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use skidway_processor::{Failure, Job, Log, Peers, Pending, Site, Threads};
+use skidway_processor::{Failure, Job, Log, Peers, Pending, Site, Stores, Threads};
 use skidway_protocol::{NodeId, PartitionId};
 
 struct Others {
@@ -16,11 +16,12 @@ struct Others {
     log: Arc<dyn Log>,
 }
 
-pub fn sites(job: &Job, log: &Arc<dyn Log>) -> Arc<Vec<Arc<Site>>> {
+pub fn sites(job: &Job, log: &Arc<dyn Log>, stores: &[Stores]) -> Arc<Vec<Arc<Site>>> {
     let count = if job.parallelism > 2 { 3 } else { 1 };
     Arc::new_cyclic(|sites| {
         let others = Arc::new(Others { sites: sites.clone(), count, job: job.clone(), log: log.clone() });
-        (0..count).map(|node| Site::new(NodeId(node), Arc::new(Threads), Some(others.clone()))).collect()
+        let stores = |node: i32| stores.get(node as usize).cloned().unwrap_or_default();
+        (0..count).map(|node| Site::new(NodeId(node), Arc::new(Threads), Some(others.clone()), stores(node))).collect()
     })
 }
 

@@ -87,6 +87,8 @@ impl Settings {
                 self.job.state_ttl_ms = Some(bounded_duration_ms(setting)?).filter(|&ttl| ttl > 0)
             }
             "skidway.allowed-lateness" => self.allowed_lateness_ms = bounded_duration_ms(setting)?,
+            "skidway.state.memory" => self.job.state.memory_bytes = Some(memory_bytes(setting)?),
+            "skidway.state.standby" => self.job.state.has_standby = setting.flag()?,
             "table.exec.source.idle-timeout" => self.job.idle_timeout_ms = Some(setting.duration_ms()?),
             "skidway.dead-letter-topic" if is_topic_name(&setting.value) => {
                 self.job.dead_letter_topic = Some(setting.value.clone());
@@ -108,6 +110,8 @@ impl Settings {
                             "table.exec.source.idle-timeout",
                             "skidway.dead-letter-topic",
                             "skidway.allowed-lateness",
+                            "skidway.state.memory",
+                            "skidway.state.standby",
                             "table.exec.state.ttl",
                             "execution.checkpointing.interval",
                         ]),
@@ -118,6 +122,24 @@ impl Settings {
         }
         Ok(())
     }
+}
+
+/// Flink's spelling of a size: its units are powers of 1024, and a bare number is bytes.
+fn memory_bytes(setting: &Setting) -> Result<usize> {
+    let text = setting.value.trim().to_ascii_lowercase();
+    let (count, unit) = text.split_at(text.find(|ch: char| !ch.is_ascii_digit()).unwrap_or(text.len()));
+    let unit_bytes = match unit.trim() {
+        "" | "b" | "bytes" => Some(1),
+        "k" | "kb" | "kibibytes" => Some(1 << 10),
+        "m" | "mb" | "mebibytes" => Some(1 << 20),
+        "g" | "gb" | "gibibytes" => Some(1 << 30),
+        "t" | "tb" | "tebibytes" => Some(1 << 40),
+        _ => None,
+    };
+    let bytes = count.parse::<usize>().ok().zip(unit_bytes).and_then(|(count, unit)| count.checked_mul(unit));
+    bytes
+        .filter(|bytes| *bytes >= 1 << 20)
+        .map_or_else(|| setting.invalid("a size of at least '1 mb', such as '256 mb'"), Ok)
 }
 
 fn bounded_duration_ms(setting: &Setting) -> Result<i64> {

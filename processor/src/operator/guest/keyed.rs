@@ -69,6 +69,8 @@ impl Operator for KeyedStage {
     }
 
     fn open_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        // Loading must not count against the time that the user's code has.
+        self.keyed.load(out)?;
         self.runner().open_epoch(out)?;
         self.begin_batch().open_epoch(out)
     }

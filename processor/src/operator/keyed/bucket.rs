@@ -1,11 +1,18 @@
 //! One key's state: a sorted map of bytes that knows what has changed since the last barrier.
 //!
 //! Each entry is one changelog record. Entries are kept in sorted chunks, so that a key with one entry is
-//! small, and a key with millions is still quick to change and to save.
+//! small, and a key with millions is still quick to change and to save. A large bucket can put its chunks
+//! away on the shelf, and each comes back when it is next looked at.
 
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::chunk::{Chunk, Entry, Pager};
 use crate::Failure;
 
 const MAX_CHUNK_ENTRIES: usize = 128;
+/// A bucket with no more chunks leaves memory whole.
+const MAX_SMALL_CHUNKS: usize = 2;
 
 #[derive(Default)]
 pub(crate) struct Bucket {
@@ -13,34 +20,8 @@ pub(crate) struct Bucket {
     chunks: Vec<Chunk>,
     /// Removed entries that the changelog still has.
     removed: Vec<Box<[u8]>>,
-}
-
-struct Chunk {
-    entries: Vec<Entry>,
-    changed: bool,
-}
-
-pub(crate) struct Entry {
-    /// The name, then the value.
-    bytes: Vec<u8>,
-    name_len: u32,
-    changed: bool,
-    saved: bool,
-}
-
-impl Entry {
-    pub fn name(&self) -> &[u8] {
-        &self.bytes[..self.name_len as usize]
-    }
-
-    pub fn value(&self) -> &[u8] {
-        &self.bytes[self.name_len as usize..]
-    }
-
-    pub fn value_mut(&mut self) -> &mut [u8] {
-        self.changed = true;
-        &mut self.bytes[self.name_len as usize..]
-    }
+    /// What the entries that are in memory take.
+    bytes: Cell<usize>,
 }
 
 impl Bucket {
@@ -55,8 +36,8 @@ impl Bucket {
     /// The entries from `name` on.
     pub fn from<'a>(&'a self, name: &[u8]) -> impl Iterator<Item = &'a Entry> + use<'a> {
         let (chunk, at) = self.seek(|other| other < name);
-        let first = self.chunks.get(chunk).map_or(&[][..], |chunk| &chunk.entries[at..]);
-        first.iter().chain(self.chunks.iter().skip(chunk + 1).flat_map(|chunk| &chunk.entries))
+        let first = self.chunks.get(chunk).map_or(&[][..], |chunk| &chunk.entries(&self.bytes)[at..]);
+        first.iter().chain(self.chunks.iter().skip(chunk + 1).flat_map(|chunk| chunk.entries(&self.bytes)))
     }
 
     pub fn prefixed<'a>(&'a self, prefix: &[u8]) -> impl Iterator<Item = &'a Entry> {
@@ -75,8 +56,8 @@ impl Bucket {
     pub fn last_up_to(&self, prefix: &[u8]) -> Option<&Entry> {
         match self.seek(|name| name < prefix || name.starts_with(prefix)) {
             (0, 0) => None,
-            (chunk, 0) => self.chunks[chunk - 1].entries.last(),
-            (chunk, at) => Some(&self.chunks[chunk].entries[at - 1]),
+            (chunk, 0) => self.chunks[chunk - 1].entries(&self.bytes).last(),
+            (chunk, at) => Some(&self.chunks[chunk].entries(&self.bytes)[at - 1]),
         }
     }
 
@@ -88,9 +69,10 @@ impl Bucket {
     ) -> Result<(), Failure> {
         let (first, mut at) = self.seek(|other| other < name);
         for chunk in self.chunks.iter_mut().skip(first) {
-            for entry in &mut chunk.entries[std::mem::take(&mut at)..] {
+            let (entries, changed) = chunk.edit(&self.bytes);
+            for entry in &mut entries[std::mem::take(&mut at)..] {
                 let go_on = visit(entry)?;
-                chunk.changed |= entry.changed;
+                *changed |= entry.changed;
                 if !go_on {
                     return Ok(());
                 }
@@ -129,26 +111,31 @@ impl Bucket {
     /// Removes the first entry from `name` on, if it is `wanted`.
     pub fn pop_if(&mut self, name: &[u8], wanted: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
         let (chunk, at) = self.seek(|other| other < name);
-        let entries = &mut self.chunks.get_mut(chunk)?.entries;
+        let (entries, _) = self.chunks.get_mut(chunk)?.edit(&self.bytes);
         let entry = wanted(entries.get(at)?).then(|| entries.remove(at))?;
         if entries.is_empty() {
             self.chunks.remove(chunk);
         }
+        *self.bytes.get_mut() -= entry.size();
         self.removed.extend(entry.saved.then(|| entry.name().into()));
         Some(entry)
     }
 
     pub fn clear(&mut self) {
-        let entries = std::mem::take(&mut self.chunks).into_iter().flat_map(|chunk| chunk.entries);
-        self.removed.extend(entries.filter(|entry| entry.saved).map(|entry| entry.name().into()));
+        for chunk in std::mem::take(&mut self.chunks) {
+            let saved = chunk.entries(&self.bytes).iter().filter(|entry| entry.saved);
+            self.removed.extend(saved.map(|entry| entry.name().into()));
+        }
+        self.bytes.set(0);
     }
 
     /// Reports each change since the last call, as a name and a value or `None`. Deletions come first.
     pub fn save(&mut self, mut record: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), Failure>) -> Result<(), Failure> {
         std::mem::take(&mut self.removed).iter().try_for_each(|name| record(name, None))?;
-        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.changed) {
-            chunk.changed = false;
-            for entry in chunk.entries.iter_mut().filter(|entry| entry.changed) {
+        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.is_changed()) {
+            let (entries, changed) = chunk.edit(&self.bytes);
+            *changed = false;
+            for entry in entries.iter_mut().filter(|entry| entry.changed) {
                 (entry.changed, entry.saved) = (false, true);
                 record(entry.name(), Some(entry.value()))?;
             }
@@ -156,33 +143,49 @@ impl Bucket {
         Ok(())
     }
 
+    /// How much memory its entries take.
+    pub(super) fn size(&self) -> usize {
+        self.bytes.get()
+    }
+
+    pub(super) fn is_large(&self) -> bool {
+        self.chunks.len() > MAX_SMALL_CHUNKS
+    }
+
+    /// Drops its entries, which must be saved, and keeps only which names each chunk spans.
+    pub(super) fn put_away(&mut self, pager: &Arc<Pager>) {
+        self.chunks.iter_mut().for_each(|chunk| chunk.put_away(pager));
+        self.bytes.set(0);
+    }
+
     /// Where the first entry that is not `before` is. Only in the last chunk can that be past the end.
     fn seek(&self, before: impl Fn(&[u8]) -> bool) -> (usize, usize) {
         let Some((_, earlier)) = self.chunks.split_last() else { return (0, 0) };
-        let chunk = earlier.partition_point(|chunk| chunk.entries.last().is_some_and(|last| before(last.name())));
-        (chunk, self.chunks[chunk].entries.partition_point(|entry| before(entry.name())))
+        let chunk = earlier.partition_point(|chunk| before(chunk.last_name()));
+        (chunk, self.chunks[chunk].entries(&self.bytes).partition_point(|entry| before(entry.name())))
     }
 
     fn write(&mut self, name: &[u8], value: &[u8], saved: bool) {
         let (index, at) = self.seek(|other| other < name);
         if self.chunks.is_empty() {
-            self.chunks = vec![Chunk { entries: Vec::with_capacity(1), changed: false }];
+            self.chunks = vec![Chunk::new(Vec::with_capacity(1), false)];
         }
-        let chunk = &mut self.chunks[index];
-        chunk.changed |= !saved;
-        if let Some(entry) = chunk.entries.get_mut(at).filter(|entry| entry.name() == name) {
+        let (entries, changed) = self.chunks[index].edit(&self.bytes);
+        *changed |= !saved;
+        if let Some(entry) = entries.get_mut(at).filter(|entry| entry.name() == name) {
             if entry.value() != value {
-                entry.bytes.truncate(name.len());
-                entry.bytes.extend_from_slice(value);
-                entry.changed = true;
+                *self.bytes.get_mut() -= entry.size();
+                entry.set_value(value);
+                *self.bytes.get_mut() += entry.size();
             }
             return;
         }
-        let entry = Entry { bytes: [name, value].concat(), name_len: name.len() as u32, changed: !saved, saved };
-        chunk.entries.insert(at, entry);
-        if chunk.entries.len() >= MAX_CHUNK_ENTRIES {
-            let second = Chunk { entries: chunk.entries.split_off(MAX_CHUNK_ENTRIES / 2), changed: chunk.changed };
-            chunk.entries.shrink_to_fit();
+        let entry = Entry::new(name, value, saved);
+        *self.bytes.get_mut() += entry.size();
+        entries.insert(at, entry);
+        if entries.len() >= MAX_CHUNK_ENTRIES {
+            let second = Chunk::new(entries.split_off(MAX_CHUNK_ENTRIES / 2), *changed);
+            entries.shrink_to_fit();
             self.chunks.insert(index + 1, second);
         }
     }
@@ -225,6 +228,7 @@ mod tests {
                     };
                     bucket.save(record).unwrap();
                     assert_eq!(changelog, model, "seed {seed}");
+                    assert_eq!(bucket.size(), bucket.from(&[]).map(Entry::size).sum::<usize>(), "seed {seed}");
                 }
             }
         }

@@ -3,19 +3,23 @@
 //! An operator's [`Logic`] sees one key's [`Bucket`] at a time. It sets no timers: it says from the bucket's
 //! contents when the key is next due, so timers are saved, restored and moved with the state.
 //!
-//! An epoch fires only so much. What remains holds the output watermark back, and a key is always brought up
+//! An epoch fires and expires only so much. What remains holds the output watermark back, and a key is always brought up
 //! to the clock before it sees a new row, so where an epoch ends never changes a result.
 
 mod bucket;
+mod chunk;
 mod context;
 pub(super) mod order;
 mod store;
 
-pub(super) use bucket::{Bucket, Entry};
+use std::borrow::Cow;
+
+pub(super) use bucket::Bucket;
+pub(super) use chunk::Entry;
 pub(super) use context::{Context, Input, RowBuilder, null_time};
-use skidway_plan::{OperatorId, RowType};
-use store::Queue;
+use skidway_plan::{OperatorId, RowKind, RowType};
 pub(super) use store::{KeyId, Store};
+use store::{Queue, Times};
 
 use super::{Need, Operator, Output, TaskContext};
 use crate::column::Value;
@@ -26,10 +30,13 @@ use crate::{Failure, key};
 /// Under a time to live, this entry holds the wall-clock time from which it counts. Logic uses lower names.
 const WRITTEN: [u8; 1] = [0xff];
 
+/// While state is on the shelf, so many rows may bring their keys back before room is made again.
+const SLICE_ROWS: usize = 256;
+
 pub(super) trait Logic: Send {
     fn traits(&self) -> Traits;
 
-    /// Looks over a whole batch before [`Self::process`] gets its keys, in the same order.
+    /// Looks over a batch before [`Self::process`] gets its keys, in the same order. It may read only those keys.
     fn prepare(&mut self, _input: &Input<'_>, _keys: &[(KeyId, &[usize])], _store: &Store) -> Result<(), Failure> {
         Ok(())
     }
@@ -135,13 +142,14 @@ impl<L: Logic> Keyed<L> {
     pub fn new(logic: L, wiring: Wiring<'_>, task: TaskContext<'_>, restored: &mut Restored) -> Result<Self, Failure> {
         let (Wiring { id, keys, output, ttl_ms }, traits) = (wiring, logic.traits());
         let clock = restored.watermark(id);
-        let mut operator = Self {
+        let store = Store::new(restored.shelf(id, task), logic.key_names_group());
+        Ok(Self {
             id,
             keys,
             ttl_ms: ttl_ms.filter(|ttl_ms| *ttl_ms > 0 && traits.expiry != Expiry::Never),
             logic,
             traits,
-            store: Store::default(),
+            store,
             row: RowBuilder::new(output),
             clock,
             saved_clock: (task.index == 0).then_some(clock),
@@ -149,23 +157,34 @@ impl<L: Logic> Keyed<L> {
             forwarded: Watermark::START,
             firings_per_epoch: task.limits.firings_per_epoch,
             firings_left: 0,
-        };
-        for id in operator.store.restore(restored.take_keyed(id, task))? {
-            operator.enqueue(id);
-        }
-        Ok(operator)
+        })
     }
 
     pub fn logic_mut(&mut self) -> &mut L {
         &mut self.logic
     }
 
-    fn enqueue(&mut self, id: KeyId) {
-        let bucket = self.store.bucket(id);
-        let (due, expiry) =
-            (self.logic.next_due(bucket), self.ttl_ms.and_then(|ttl| Some(written(bucket)?.saturating_add(ttl))));
-        self.store.enqueue(Queue::Timers, id, due);
-        self.store.enqueue(Queue::Expiry, id, expiry.or_else(|| self.logic.next_alarm(self.store.bucket(id))));
+    /// Loads the restored state, unless it has. The first epoch opens with this.
+    pub fn load(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.store.load(&mut out.effects.changes, &times(&self.logic, self.ttl_ms))
+    }
+
+    fn close(&mut self, id: KeyId) {
+        self.store.close(id, &times(&self.logic, self.ttl_ms));
+    }
+
+    fn make_room(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.store.make_room(&mut out.effects.changes, &times(&self.logic, self.ttl_ms))?;
+        out.effects.raise(self.store.need());
+        Ok(())
+    }
+
+    /// The next key that is queued for no later than `until`.
+    fn dequeue(&mut self, queue: Queue, until: i64, out: &mut Output<'_>) -> Result<Option<(i64, KeyId)>, Failure> {
+        if self.store.is_spilling() {
+            self.make_room(out)?;
+        }
+        self.store.dequeue(queue, until, &times(&self.logic, self.ttl_ms))
     }
 
     fn backlog(&self) -> Option<i64> {
@@ -190,21 +209,32 @@ impl<L: Logic> Keyed<L> {
         if self.traits.processing_time {
             self.clock = self.clock.max(Watermark(now_ms - 1));
         }
-        let Some(ttl_ms) = self.ttl_ms else { return self.ring_alarms(out) };
+        if self.ttl_ms.is_none() {
+            return self.ring_alarms(out);
+        }
+        while self.store.need() < Need::Barrier
+            && let Some((_, id)) = self.dequeue(Queue::Expiry, now_ms, out)?
+        {
+            self.expire_key(id, out)?;
+            self.close(id);
+        }
+        Ok(())
+    }
+
+    /// Drops what has outlived the time to live of one key's state.
+    fn expire_key(&mut self, id: KeyId, out: &mut Output<'_>) -> Result<(), Failure> {
+        let (now_ms, Some(ttl_ms)) = (out.effects.now_ms, self.ttl_ms) else { return Ok(()) };
         let cutoff_ms = now_ms.saturating_sub(ttl_ms);
-        while let Some((_, id)) = self.store.dequeue(Queue::Expiry, now_ms) {
-            if written(self.store.bucket(id)).is_some_and(|written| written <= cutoff_ms) {
-                let (_, bucket) = self.store.open(id);
-                bucket.remove(&WRITTEN);
-                // Rows that wait for the watermark are not idle state.
-                let waits = self.logic.next_due(bucket).is_some();
-                if let Some(oldest) = if waits { Some(now_ms) } else { self.logic.expire(bucket, cutoff_ms)? } {
-                    // A busy key is not searched again for every millisecond's entries.
-                    bucket.put(&WRITTEN, &oldest.max(cutoff_ms + ttl_ms / 16 + 1).to_le_bytes());
-                }
-                out.effects.raise(Need::Progress);
+        if written(self.store.bucket(id)).is_some_and(|written| written <= cutoff_ms) {
+            let (_, bucket) = self.store.open(id);
+            bucket.remove(&WRITTEN);
+            // Rows that wait for the watermark are not idle state.
+            let waits = self.logic.next_due(bucket).is_some();
+            if let Some(oldest) = if waits { Some(now_ms) } else { self.logic.expire(bucket, cutoff_ms)? } {
+                // A busy key is not searched again for every millisecond's entries.
+                bucket.put(&WRITTEN, &oldest.max(cutoff_ms + ttl_ms / 16 + 1).to_le_bytes());
             }
-            self.enqueue(id);
+            out.effects.raise(Need::Progress);
         }
         Ok(())
     }
@@ -212,7 +242,7 @@ impl<L: Logic> Keyed<L> {
     fn ring_alarms(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
         let now_ms = out.effects.now_ms;
         while self.firings_left > 0
-            && let Some((_, id)) = self.store.dequeue(Queue::Expiry, now_ms)
+            && let Some((_, id)) = self.dequeue(Queue::Expiry, now_ms, out)?
         {
             if self.logic.next_alarm(self.store.bucket(id)).is_some_and(|alarm_ms| alarm_ms <= now_ms) {
                 let (key, bucket) = self.store.open(id);
@@ -221,7 +251,7 @@ impl<L: Logic> Keyed<L> {
                 self.firings_left = self.firings_left.saturating_sub(cx.emitted.max(1));
                 out.effects.raise(Need::Progress);
             }
-            self.enqueue(id);
+            self.close(id);
         }
         if self.store.earliest(Queue::Expiry).is_some_and(|alarm_ms| alarm_ms <= now_ms) {
             out.effects.raise(Need::Barrier);
@@ -232,10 +262,10 @@ impl<L: Logic> Keyed<L> {
     /// Fires what is due and the epoch has room for, and passes on the rows and the watermark.
     fn settle(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
         while self.firings_left > 0
-            && let Some((due, id)) = self.store.dequeue(Queue::Timers, self.clock.0)
+            && let Some((due, id)) = self.dequeue(Queue::Timers, self.clock.0, out)?
         {
             self.fire_key(id, due, out)?;
-            self.enqueue(id);
+            self.close(id);
         }
         self.row.finish()?.map_or(Ok(()), |rows| out.rows(rows))?;
 
@@ -257,42 +287,38 @@ impl<L: Logic> Keyed<L> {
     }
 
     /// Each row's key and position, sorted.
-    fn sort_by_key(&mut self, input: &Input<'_>) -> Vec<(KeyId, usize)> {
-        let mut key = Vec::new();
+    fn sort_by_key(&mut self, input: &Input<'_>) -> Result<Vec<(KeyId, usize)>, Failure> {
+        let (mut key, times) = (Vec::new(), times(&self.logic, self.ttl_ms));
         let mut id_of = |row| match &self.keys[input.side] {
             KeyColumns::Plain(columns) => {
                 key.clear();
                 columns.iter().for_each(|column| key::encode(input.value(*column, row), &mut key));
-                self.store.find_or_add(&key)
+                self.store.find_or_add(&key, &times)
             }
             KeyColumns::Encoded(column) => match input.value(*column, row) {
-                Value::Bytes(key) => self.store.find_or_add(key),
+                Value::Bytes(key) => self.store.find_or_add(key, &times),
                 _ => unreachable!("an encoded key is bytes"),
             },
         };
-        let mut rows: Vec<_> = (0..input.rows.len()).map(|row| (id_of(row), row)).collect();
-        rows.sort_unstable();
-        rows
-    }
-}
-
-fn written(bucket: &Bucket) -> Option<i64> {
-    order::take_number(&mut bucket.get(&WRITTEN)?).ok()
-}
-
-impl<L: Logic> Operator for Keyed<L> {
-    fn process(&mut self, side: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
-        if !self.traits.takes_retractions[side] && rows.has_retractions() {
-            return Err(Failure::Fatal("an operator that takes only inserts was sent a retraction".into()));
+        let mut rows = Vec::with_capacity(input.rows.len());
+        for row in 0..input.rows.len() {
+            rows.push((id_of(row)?, row));
         }
-        self.read_wall_clock(out)?;
-        let input = Input::new(side, &rows, self.clock.0.saturating_add(1));
-        let sorted = self.sort_by_key(&input);
+        rows.sort_unstable();
+        Ok(rows)
+    }
+
+    fn take(&mut self, side: usize, rows: &Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+        let input = Input::new(side, rows, self.clock.0.saturating_add(1));
+        let sorted = self.sort_by_key(&input)?;
         let positions: Vec<_> = sorted.iter().map(|(_, row)| *row).collect();
         let mut rest = positions.as_slice();
         let runs = sorted.chunk_by(|a, b| a.0 == b.0);
         let keys: Vec<_> = runs.filter_map(|run| Some((run[0].0, rest.split_off(..run.len())?))).collect();
 
+        if self.store.earliest(Queue::Expiry).is_some_and(|expiry_ms| expiry_ms <= out.effects.now_ms) {
+            keys.iter().try_for_each(|(id, _)| self.expire_key(*id, out))?;
+        }
         if self.backlog().is_some() {
             keys.iter().try_for_each(|(id, _)| self.fire_key(*id, self.clock.0, out))?;
         }
@@ -308,8 +334,46 @@ impl<L: Logic> Operator for Keyed<L> {
                     bucket.put(&WRITTEN, &out.effects.now_ms.to_le_bytes());
                 }
             }
-            self.enqueue(id);
+            self.close(id);
         }
+        self.make_room(out)
+    }
+}
+
+fn times(logic: &impl Logic, ttl_ms: Option<i64>) -> impl Times {
+    move |bucket: &Bucket| {
+        let expiry = ttl_ms.and_then(|ttl_ms| Some(written(bucket)?.saturating_add(ttl_ms)));
+        [logic.next_due(bucket), expiry.or_else(|| logic.next_alarm(bucket))]
+    }
+}
+
+/// The batch whole, or in small parts if state is spilling. The two rows of an update stay together.
+pub(super) fn slices(rows: &Rows, is_spilling: bool) -> impl Iterator<Item = Cow<'_, Rows>> {
+    let (mut start, most) = (0, if is_spilling { SLICE_ROWS } else { rows.len() });
+    std::iter::from_fn(move || {
+        let mut end = rows.len().min(start + most);
+        if end < rows.len() && rows.kinds.as_ref().is_some_and(|kinds| kinds[end - 1] == RowKind::UpdateBefore) {
+            end += 1;
+        }
+        match std::mem::replace(&mut start, end) {
+            start if start == end => None,
+            0 if end == rows.len() => Some(Cow::Borrowed(rows)),
+            start => Some(Cow::Owned(rows.slice(start, end))),
+        }
+    })
+}
+
+fn written(bucket: &Bucket) -> Option<i64> {
+    order::take_number(&mut bucket.get(&WRITTEN)?).ok()
+}
+
+impl<L: Logic> Operator for Keyed<L> {
+    fn process(&mut self, side: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+        if !self.traits.takes_retractions[side] && rows.has_retractions() {
+            return Err(Failure::Fatal("an operator that takes only inserts was sent a retraction".into()));
+        }
+        self.read_wall_clock(out)?;
+        slices(&rows, self.store.is_spilling()).try_for_each(|rows| self.take(side, &rows, out))?;
         // Firing must keep up with the input, or the state would grow without bound.
         self.firings_left += rows.len();
         self.settle(out)
@@ -325,7 +389,8 @@ impl<L: Logic> Operator for Keyed<L> {
 
     fn next_wake_ms(&self) -> Option<i64> {
         let timer = self.store.earliest(Queue::Timers).filter(|_| self.traits.processing_time && self.firings_left > 0);
-        let expiry = self.store.earliest(Queue::Expiry).filter(|_| self.ttl_ms.is_some() || self.firings_left > 0);
+        let has_room = if self.ttl_ms.is_some() { self.store.need() < Need::Barrier } else { self.firings_left > 0 };
+        let expiry = self.store.earliest(Queue::Expiry).filter(|_| has_room);
         timer.map(|due| due.saturating_add(1)).into_iter().chain(expiry).min()
     }
 
@@ -335,12 +400,14 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     fn open_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.load(out)?;
         self.firings_left = self.firings_per_epoch;
         self.settle(out)
     }
 
     fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
-        self.store.save(self.id, self.logic.key_names_group(), &mut out.effects.changes)?;
+        self.make_room(out)?;
+        self.store.save(&mut out.effects.changes)?;
         if let Some(saved) = self.saved_clock.as_mut().filter(|saved| **saved < self.clock) {
             *saved = self.clock;
             out.effects.changes.put_watermark(self.id, self.clock)?;

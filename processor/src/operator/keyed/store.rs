@@ -2,18 +2,27 @@
 //!
 //! A queue may hold a bucket earlier than it needs, never later. So a time that only moves forward, as a
 //! session's end does, costs no queue operation until it is reached.
+//!
+//! Over the budget, buckets that were not used lately go to the shelf. A small one leaves whole, and its times go to
+//! queues on disk. A large one keeps its place here and puts only its entries away.
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use skidway_plan::OperatorId;
 
 use super::Bucket;
+use super::chunk::Pager;
 use super::order::misfit;
-use crate::state::Changes;
-use crate::{Failure, key};
+use crate::Failure;
+use crate::key::{self, KeyGroup};
+use crate::operator::Need;
+use crate::state::{Changes, Shelf, Timers};
+
+/// A slot, its places in the table and a queue, and the allocations of its key and its first chunk.
+const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 112;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyId(u32);
@@ -26,36 +35,204 @@ pub(super) enum Queue {
     Expiry,
 }
 
+/// Says when a bucket next needs attention, for each [`Queue`].
+pub(super) trait Times: Fn(&Bucket) -> [Option<i64>; 2] {}
+
+impl<F: Fn(&Bucket) -> [Option<i64>; 2]> Times for F {}
+
 #[derive(Default)]
 struct Slot {
     key: Box<[u8]>,
     bucket: Bucket,
     queued: [Option<i64>; 2],
+    /// How much putting it away would free, as of its last [`Store::close`].
+    size: usize,
     touched: bool,
+    /// Whether it was opened since [`Store::make_room`] last passed it.
+    is_recent: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Store {
     table: HashTable<KeyId>,
     hasher: RandomState,
     slots: Vec<Slot>,
     free: Vec<KeyId>,
-    /// The buckets that were opened since the last barrier.
+    /// The buckets that were opened since the last barrier, and some that have left since.
     touched: Vec<KeyId>,
     queues: [BTreeSet<(i64, KeyId)>; 2],
+    shelf: Shelf,
+    key_names_group: bool,
+    /// The sum of the slots' sizes.
+    size: usize,
+    /// The slot at which [`Self::make_room`] goes on.
+    hand: usize,
+    /// The queues of the keys that are only on the shelf. There are none until a key leaves.
+    away: Vec<Timers>,
+}
+
+/// An entry's name on the shelf is its key's length, the key, and its name in the bucket.
+fn length(key: &[u8]) -> [u8; 4] {
+    (key.len() as u32).to_be_bytes()
 }
 
 impl Store {
+    pub(super) fn new(shelf: Shelf, key_names_group: bool) -> Self {
+        Self {
+            table: HashTable::new(),
+            hasher: RandomState::default(),
+            slots: Vec::new(),
+            free: Vec::new(),
+            touched: Vec::new(),
+            queues: Default::default(),
+            shelf,
+            key_names_group,
+            size: 0,
+            hand: 0,
+            away: Vec::new(),
+        }
+    }
+
     pub fn bucket(&self, id: KeyId) -> &Bucket {
         &self.slots[id.0 as usize].bucket
     }
 
-    /// The id is good until the next [`Self::save`].
-    pub(super) fn find_or_add(&mut self, key: &[u8]) -> KeyId {
+    /// Whether a key may have to be read back, so that [`Self::make_room`] should be called often.
+    #[inline]
+    pub(super) fn is_spilling(&self) -> bool {
+        self.shelf.is_in_use()
+    }
+
+    pub(super) fn need(&self) -> Need {
+        self.shelf.need()
+    }
+
+    /// The id is good until the next [`Self::save`] or [`Self::make_room`].
+    #[inline]
+    pub(super) fn find_or_add(&mut self, key: &[u8], times: &impl Times) -> Result<KeyId, Failure> {
         let hash = self.hasher.hash_one(key);
         if let Some(id) = self.table.find(hash, |id| *self.slots[id.0 as usize].key == *key) {
-            return *id;
+            return Ok(*id);
         }
+        let id = self.add(key, hash);
+        if self.shelf.may_be_away([&[], key]) {
+            self.recall(id, times)?;
+        }
+        Ok(id)
+    }
+
+    /// The key, and its bucket to change. [`Self::close`] must follow.
+    pub(super) fn open(&mut self, id: KeyId) -> (&[u8], &mut Bucket) {
+        let slot = &mut self.slots[id.0 as usize];
+        slot.is_recent = true;
+        if !std::mem::replace(&mut slot.touched, true) {
+            self.touched.push(id);
+        }
+        (&slot.key, &mut slot.bucket)
+    }
+
+    /// Queues the bucket for what it now holds, and counts its size.
+    pub(super) fn close(&mut self, id: KeyId, times: &impl Times) {
+        let slot = &mut self.slots[id.0 as usize];
+        for ((queue, queued), time) in self.queues.iter_mut().zip(&mut slot.queued).zip(times(&slot.bucket)) {
+            if let Some(time) = time.filter(|time| queued.is_none_or(|queued| *time < queued)) {
+                if let Some(later) = queued.replace(time) {
+                    queue.remove(&(later, id));
+                }
+                queue.insert((time, id));
+            }
+        }
+        let size = slot.bucket.size() + if slot.bucket.is_large() { 0 } else { SLOT_OVERHEAD_BYTES + slot.key.len() };
+        self.size = self.size - std::mem::replace(&mut slot.size, size) + size;
+    }
+
+    pub(super) fn earliest(&self, queue: Queue) -> Option<i64> {
+        let away = self.away.get(queue as usize).and_then(Timers::first).map(|(time, _)| time);
+        self.queues[queue as usize].first().map(|(time, _)| *time).into_iter().chain(away).min()
+    }
+
+    /// [`Self::close`] must follow.
+    pub(super) fn dequeue(
+        &mut self,
+        queue: Queue,
+        until: i64,
+        times: &impl Times,
+    ) -> Result<Option<(i64, KeyId)>, Failure> {
+        let queue = queue as usize;
+        while let Some((time, key)) = self.away.get(queue).and_then(Timers::first)
+            && time <= until
+            && self.queues[queue].first().is_none_or(|(first, _)| time < *first)
+        {
+            let key = key.to_vec();
+            self.away[queue].remove(time, &key)?;
+            let id = self.find_or_add(&key, times)?;
+            self.open(id);
+        }
+        let Some(&(time, id)) = self.queues[queue].first().filter(|(time, _)| *time <= until) else { return Ok(None) };
+        self.queues[queue].pop_first();
+        self.slots[id.0 as usize].queued[queue] = None;
+        Ok(Some((time, id)))
+    }
+
+    /// Loads the restored state, which only the first call finds.
+    pub(super) fn load(&mut self, changes: &mut Changes, times: &impl Times) -> Result<(), Failure> {
+        let mut current: Option<KeyId> = None;
+        self.shelf.take_restored().for_each(|mut name, value| {
+            let key = key::take(&mut name).and_then(|len| name.split_off(..u32::from_be_bytes(len) as usize));
+            let key = key.ok_or_else(misfit)?;
+            let same = current.filter(|id| *self.slots[id.0 as usize].key == *key);
+            // A key that is still being loaded must keep its slot, which only a large one is sure to.
+            if let Some(id) = current.filter(|id| same.is_none() || self.is_oversized(*id)) {
+                self.close(id, times);
+                self.make_room(changes, times)?;
+            }
+            let id = *current.insert(same.unwrap_or_else(|| self.add(key, self.hasher.hash_one(key))));
+            self.slots[id.0 as usize].bucket.restore(name, value);
+            Ok(())
+        })?;
+        current.inspect(|id| self.close(*id, times));
+        self.shelf.finish_loading();
+        Ok(())
+    }
+
+    /// Puts buckets away if the task is over its budget. None may be open.
+    pub(super) fn make_room(&mut self, changes: &mut Changes, times: &impl Times) -> Result<(), Failure> {
+        let Some(room) = self.shelf.room(self.size, self.away.iter().map(Timers::size).sum())? else { return Ok(()) };
+        while self.size > room {
+            self.hand = (self.hand + 1) % self.slots.len();
+            let slot = &mut self.slots[self.hand];
+            if slot.size > 0 && !std::mem::take(&mut slot.is_recent) {
+                self.put_away(KeyId(self.hand as u32), changes, times)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what has changed, and forgets the keys that have no state left.
+    pub(super) fn save(&mut self, changes: &mut Changes) -> Result<(), Failure> {
+        let mut prefix = Vec::new();
+        for id in std::mem::take(&mut self.touched) {
+            if self.slots[id.0 as usize].touched {
+                self.save_bucket(id, &mut prefix, changes)?;
+                if self.bucket(id).is_empty() {
+                    self.forget(id);
+                }
+            }
+        }
+        self.shelf.close_epoch(changes, self.size + self.away.iter().map(Timers::size).sum::<usize>())
+    }
+
+    /// Whether a bucket that is being loaded has grown enough since it was last counted.
+    fn is_oversized(&self, id: KeyId) -> bool {
+        let slot = &self.slots[id.0 as usize];
+        slot.bucket.is_large() && slot.bucket.size() > slot.size + (64 << 10)
+    }
+
+    fn group(&self, key: &[u8]) -> KeyGroup {
+        let named = key.first_chunk().filter(|_| self.key_names_group);
+        named.map_or_else(|| self.shelf.group_of(key), |group| KeyGroup(u16::from_be_bytes(*group)))
+    }
+
+    fn add(&mut self, key: &[u8], hash: u64) -> KeyId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Slot::default());
             KeyId(u32::try_from(self.slots.len() - 1).expect("a task has fewer than 2^32 keys"))
@@ -65,78 +242,65 @@ impl Store {
         id
     }
 
-    /// The key, and its bucket to change.
-    pub(super) fn open(&mut self, id: KeyId) -> (&[u8], &mut Bucket) {
+    fn forget(&mut self, id: KeyId) -> Slot {
+        let slot = std::mem::take(&mut self.slots[id.0 as usize]);
+        for (queue, time) in self.queues.iter_mut().zip(slot.queued) {
+            time.map(|time| queue.remove(&(time, id)));
+        }
+        let entry = self.table.find_entry(self.hasher.hash_one(&*slot.key), |other| *other == id);
+        entry.expect("a slot in use is in the table").remove();
+        self.free.push(id);
+        self.size -= slot.size;
+        slot
+    }
+
+    /// Leaves in `prefix` what the names of its entries on the shelf begin with.
+    fn save_bucket(&mut self, id: KeyId, prefix: &mut Vec<u8>, changes: &mut Changes) -> Result<KeyGroup, Failure> {
+        let group = self.group(&self.slots[id.0 as usize].key);
         let slot = &mut self.slots[id.0 as usize];
-        if !std::mem::replace(&mut slot.touched, true) {
-            self.touched.push(id);
-        }
-        (&slot.key, &mut slot.bucket)
+        slot.touched = false;
+        prefix.clear();
+        prefix.extend_from_slice(&length(&slot.key));
+        prefix.extend_from_slice(&slot.key);
+        slot.bucket.save(|name, value| self.shelf.put(changes, group, [prefix, name], value)).map(|()| group)
     }
 
-    pub(super) fn enqueue(&mut self, queue: Queue, id: KeyId, time: Option<i64>) {
-        let (queued, queue) = (&mut self.slots[id.0 as usize].queued[queue as usize], &mut self.queues[queue as usize]);
-        if let Some(time) = time.filter(|time| queued.is_none_or(|queued| *time < queued)) {
-            if let Some(later) = queued.replace(time) {
-                queue.remove(&(later, id));
-            }
-            queue.insert((time, id));
-        }
-    }
-
-    pub(super) fn earliest(&self, queue: Queue) -> Option<i64> {
-        self.queues[queue as usize].first().map(|(time, _)| *time)
-    }
-
-    pub(super) fn dequeue(&mut self, queue: Queue, until: i64) -> Option<(i64, KeyId)> {
-        self.earliest(queue).filter(|time| *time <= until)?;
-        let (time, id) = self.queues[queue as usize].pop_first()?;
-        self.slots[id.0 as usize].queued[queue as usize] = None;
-        Some((time, id))
-    }
-
-    /// Takes changelog entries, whose names are a key's length, the key and a name in its bucket. Returns the keys.
-    pub(super) fn restore(
-        &mut self,
-        entries: impl Iterator<Item = (Box<[u8]>, Box<[u8]>)>,
-    ) -> Result<Vec<KeyId>, Failure> {
-        for (entry, value) in entries {
-            let mut name = &*entry;
-            let key = key::take(&mut name).and_then(|len| name.split_off(..u32::from_be_bytes(len) as usize));
-            let id = self.find_or_add(key.ok_or_else(misfit)?);
-            self.slots[id.0 as usize].bucket.restore(name, &value);
-        }
-        Ok((0..self.slots.len() as u32).map(KeyId).collect())
-    }
-
-    /// Records what has changed, and forgets the keys that have no state left.
-    pub(super) fn save(
-        &mut self,
-        operator: OperatorId,
-        key_names_group: bool,
-        changes: &mut Changes,
-    ) -> Result<(), Failure> {
+    fn put_away(&mut self, id: KeyId, changes: &mut Changes, times: &impl Times) -> Result<(), Failure> {
         let mut prefix = Vec::new();
-        for id in std::mem::take(&mut self.touched) {
-            let slot = &mut self.slots[id.0 as usize];
-            slot.touched = false;
-            prefix.clear();
-            prefix.extend_from_slice(&(slot.key.len() as u32).to_be_bytes());
-            prefix.extend_from_slice(&slot.key);
-            let named = slot.key.first_chunk().filter(|_| key_names_group);
-            let group =
-                named.map_or_else(|| changes.key_group(&slot.key), |group| key::KeyGroup(u16::from_be_bytes(*group)));
-            slot.bucket.save(|name, value| changes.put_keyed(operator, group, [&prefix, name], value))?;
-
-            if slot.bucket.is_empty() {
-                let Slot { key, queued, .. } = std::mem::take(slot);
-                for (queue, time) in self.queues.iter_mut().zip(queued) {
-                    time.map(|time| queue.remove(&(time, id)));
-                }
-                let entry = self.table.find_entry(self.hasher.hash_one(&*key), |other| *other == id);
-                entry.expect("a touched key is in the table").remove();
-                self.free.push(id);
+        let group = self.save_bucket(id, &mut prefix, changes)?;
+        let slot = &mut self.slots[id.0 as usize];
+        if slot.bucket.is_large() {
+            slot.bucket.put_away(&Arc::new(Pager { reader: self.shelf.reader().clone(), group, prefix }));
+            self.size -= std::mem::take(&mut slot.size);
+            return Ok(());
+        }
+        let Slot { key, bucket, .. } = self.forget(id);
+        if !bucket.is_empty() {
+            self.shelf.note_departure([&[], &key]);
+            self.away.resize_with(self.queues.len(), || self.shelf.timers());
+            for (queue, time) in self.away.iter_mut().zip(times(&bucket)) {
+                time.map_or(Ok(()), |time| queue.insert(time, &key))?;
             }
+        }
+        Ok(())
+    }
+
+    /// Fills a new slot with what the shelf has for its key.
+    fn recall(&mut self, id: KeyId, times: &impl Times) -> Result<(), Failure> {
+        let (group, reader) = (self.group(&self.slots[id.0 as usize].key), self.shelf.reader());
+        let Slot { key, bucket, .. } = &mut self.slots[id.0 as usize];
+        let prefix = [&length(key)[..], key];
+        let skipped = prefix[0].len() + key.len();
+        reader.scan(group, &reader.prefixed(group, &prefix), &mut |name, value| {
+            bucket.restore(&name[skipped..], value);
+            Ok(true)
+        })?;
+        if !bucket.is_empty() {
+            self.shelf.note_return();
+            for (queue, time) in self.away.iter_mut().zip(times(bucket)) {
+                time.map_or(Ok(()), |time| queue.remove(time, key))?;
+            }
+            self.close(id, times);
         }
         Ok(())
     }

@@ -18,6 +18,12 @@ use crate::operator::keyed::null_time;
 use crate::rows::{Rows, Watermark};
 use crate::{Failure, key};
 
+/// A group, its places in the table and in two lists, and the allocation of its key.
+const GROUP_OVERHEAD_BYTES: usize = size_of::<Group>() + 48;
+const ACCUMULATOR_BYTES: usize = 48;
+/// The most that a freed slot may go on holding.
+const MAX_IDLE_BYTES: usize = 1024;
+
 pub(super) struct Group {
     pub window: WindowEnd,
     /// The key columns, encoded.
@@ -26,6 +32,10 @@ pub(super) struct Group {
     pub fresh_rows: u64,
     /// Whether the changelog has an entry for it.
     pub saved: bool,
+    /// Whether it has had rows since [`Groups::evict`] last passed it.
+    is_recent: bool,
+    /// About how much memory it takes, as of when it was last saved.
+    size: usize,
 }
 
 pub(super) struct Groups {
@@ -41,6 +51,8 @@ pub(super) struct Groups {
     accumulators: Vec<Box<dyn Accumulator>>,
     /// Slots whose `fresh_rows` left zero since the last [`Self::take_fresh`]. Some may have been freed since.
     fresh: Vec<Slot>,
+    /// The sum of the open groups' sizes.
+    size: usize,
 }
 
 impl Groups {
@@ -59,6 +71,7 @@ impl Groups {
             by_window: BTreeMap::new(),
             accumulators: calls.map(|call| accumulator(call, input)).collect(),
             fresh: Vec::new(),
+            size: 0,
         }
     }
 
@@ -70,27 +83,50 @@ impl Groups {
         &mut self.groups[slot.index()]
     }
 
-    /// Adds input rows, but for those whose window is due at `watermark`, whose number it returns.
-    pub fn add_rows(&mut self, rows: &Rows, watermark: Watermark) -> Result<u64, Failure> {
-        if rows.has_retractions() {
-            return Err(Failure::Fatal("a window aggregate takes only inserts, and its input retracted a row".into()));
-        }
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn contains(&self, window: WindowEnd, key: &[u8]) -> bool {
+        self.find(window, key, self.hasher.hash_one((window, key))).is_some()
+    }
+
+    /// Gives `visit` the window and the key of each row in turn, or `None` if its window is due at `watermark`.
+    #[inline]
+    pub fn for_each_row(
+        &mut self,
+        rows: &Rows,
+        watermark: Watermark,
+        mut visit: impl FnMut(&mut Self, Option<(WindowEnd, &[u8])>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let view = |column: usize| ColumnView::new(rows.batch.column(column));
         let (times, keys) = (view(self.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
-        let (mut slots, mut key, mut late) = (Vec::with_capacity(rows.len()), Vec::new(), 0);
+        let mut key = Vec::new();
         for row in 0..rows.len() {
             let Value::Int(time) = times.get(row) else { return Err(null_time(rows, self.time_column)) };
             let window = WindowEnd(self.grid.slice_of(self.zone.local(time)?));
-            if window.is_due(watermark) {
-                late += 1;
-                slots.push(None);
-                continue;
-            }
             key.clear();
             keys.iter().for_each(|column| key::encode(column.get(row), &mut key));
-            slots.push(Some(self.slot(window, &key, 1)));
+            visit(self, (!window.is_due(watermark)).then_some((window, &key)))?;
         }
+        Ok(())
+    }
 
+    /// Adds input rows, but for those whose window is due at `watermark`, whose positions it returns.
+    pub fn add_rows(&mut self, rows: &Rows, watermark: Watermark) -> Result<Vec<usize>, Failure> {
+        if rows.has_retractions() {
+            return Err(Failure::Fatal("a window aggregate takes only inserts, and its input retracted a row".into()));
+        }
+        let (mut slots, mut late) = (Vec::with_capacity(rows.len()), Vec::new());
+        self.for_each_row(rows, watermark, |groups, group| {
+            if group.is_none() {
+                late.push(slots.len());
+            }
+            slots.push(group.map(|(window, key)| groups.slot(window, key, 1)));
+            Ok(())
+        })?;
+
+        let view = |column: usize| ColumnView::new(rows.batch.column(column));
         for (call, accumulator) in self.spec.aggregates.iter().zip(&mut self.accumulators) {
             let passing = call.filter.map(view).map(|filter| {
                 let slots = slots.iter().enumerate();
@@ -132,20 +168,69 @@ impl Groups {
         if earliest.get().is_empty() {
             earliest.remove();
         }
+        self.close(slot);
+        Some(slot)
+    }
+
+    /// Counts an open group's size anew, from the length of its saved form. A set takes several times as much.
+    pub fn measure(&mut self, slot: Slot, saved_len: usize) {
+        let factor = if self.spec.aggregates.iter().any(|call| call.distinct) { 6 } else { 1 };
+        let group = &mut self.groups[slot.index()];
+        let size =
+            GROUP_OVERHEAD_BYTES + ACCUMULATOR_BYTES * self.accumulators.len() + group.key.len() + factor * saved_len;
+        self.size = self.size - std::mem::replace(&mut group.size, size) + size;
+    }
+
+    /// Frees groups until the rest take at most `room`, sparing at first those that had rows lately.
+    /// Their slots stay readable until a group is next added.
+    pub fn evict(&mut self, room: usize) -> Vec<Slot> {
+        let (mut evicted, mut size) = (Vec::new(), self.size);
+        while size > room {
+            self.by_window.retain(|_, slots| {
+                evicted.extend(slots.extract_if(.., |slot| {
+                    let group = &mut self.groups[slot.index()];
+                    let goes = size > room && !std::mem::take(&mut group.is_recent);
+                    size -= if goes { group.size } else { 0 };
+                    goes
+                }));
+                !slots.is_empty()
+            });
+        }
+        evicted.iter().for_each(|slot| self.close(*slot));
+        evicted
+    }
+
+    /// Lets go of what a freed slot holds, if that is much, and returns its size.
+    pub fn clear(&mut self, slot: Slot) -> usize {
+        let group = &mut self.groups[slot.index()];
+        if group.size > MAX_IDLE_BYTES {
+            group.key = Vec::new();
+            self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
+        }
+        group.size
+    }
+
+    fn close(&mut self, slot: Slot) {
         let group = &self.groups[slot.index()];
         let entry = self.table.find_entry(self.hasher.hash_one((group.window, &group.key)), |other| *other == slot);
         entry.expect("a listed group is in the table").remove();
         self.free.push(slot);
-        Some(slot)
+        self.size -= group.size;
+    }
+
+    #[inline]
+    fn find(&self, window: WindowEnd, key: &[u8], hash: u64) -> Option<Slot> {
+        let same = |slot: &Slot| self.groups[slot.index()].window == window && self.groups[slot.index()].key == key;
+        self.table.find(hash, same).copied()
     }
 
     #[inline]
     fn slot(&mut self, window: WindowEnd, key: &[u8], rows: u64) -> Slot {
         let hash = self.hasher.hash_one((window, key));
-        let same = |slot: &Slot| self.groups[slot.index()].window == window && self.groups[slot.index()].key == key;
-        let slot = self.table.find(hash, same).copied().unwrap_or_else(|| self.open(window, key, hash));
+        let slot = self.find(window, key, hash).unwrap_or_else(|| self.open(window, key, hash));
         let group = &mut self.groups[slot.index()];
         if group.fresh_rows == 0 && rows > 0 {
+            group.is_recent = true;
             self.fresh.push(slot);
         }
         group.fresh_rows += rows;
@@ -154,12 +239,13 @@ impl Groups {
 
     fn open(&mut self, window: WindowEnd, key: &[u8], hash: u64) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| {
-            self.groups.push(Group { window, key: Vec::new(), fresh_rows: 0, saved: false });
+            self.groups.push(Group { window, key: Vec::new(), fresh_rows: 0, saved: false, is_recent: false, size: 0 });
             Slot(u32::try_from(self.groups.len() - 1).expect("a task has fewer than 2^32 open groups"))
         });
         let group = &mut self.groups[slot.index()];
-        (group.window, group.fresh_rows, group.saved) = (window, 0, false);
+        (group.window, group.fresh_rows, group.saved, group.size) = (window, 0, false, 0);
         key.clone_into(&mut group.key);
+        self.measure(slot, 0);
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
         self.by_window.entry(window).or_default().push(slot);
         self.table.insert_unique(hash, slot, |other| {

@@ -9,6 +9,7 @@ mod groups;
 mod partial;
 mod session;
 mod session_rows;
+mod shelved;
 mod sliced;
 mod tumbling;
 mod zone;

@@ -106,7 +106,7 @@ impl Operator for PartialAggregate {
 
 /// What one task has aggregated of one key in one slice.
 pub(super) struct PartialRow<'a> {
-    key: &'a [u8],
+    pub key: &'a [u8],
     pub slice: i64,
     /// How many input rows it stands for.
     pub rows: u64,

@@ -7,9 +7,12 @@
 use arrow::datatypes::SchemaRef;
 use skidway_plan::{OperatorId, RowType, WindowAggregateSpec};
 
-use super::groups::{Group, Groups};
+use super::groups::Groups;
+use super::partial::PartialRow;
+use super::shelved::Shelved;
 use super::{WindowEnd, partial};
 use crate::column::{ColumnBuilder, Lane, Value};
+use crate::operator::keyed::{Input, slices};
 use crate::operator::{Need, Operator, Output, TaskContext};
 use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
 use crate::state::{Changes, Restored, damaged};
@@ -19,6 +22,7 @@ pub(in crate::operator) struct TumblingAggregate {
     id: OperatorId,
     takes_partials: bool,
     groups: Groups,
+    shelved: Shelved,
     schema: SchemaRef,
     key_count: usize,
     columns: Vec<ColumnBuilder>,
@@ -40,17 +44,11 @@ impl TumblingAggregate {
         restored: &mut Restored,
     ) -> Result<Self, Failure> {
         let watermark = restored.watermark(id);
-        let mut groups = Groups::new(spec, input);
-        for (entry, saved) in restored.take_keyed(id, task) {
-            let slot = entry
-                .split_first_chunk()
-                .and_then(|(end, key)| groups.merge(WindowEnd(i64::from_be_bytes(*end)), key, 0, &saved));
-            groups.get(slot.ok_or_else(|| damaged("a window's state does not fit its aggregate"))?).saved = true;
-        }
         Ok(Self {
             id,
             takes_partials,
-            groups,
+            groups: Groups::new(spec, input),
+            shelved: Shelved::new(restored.shelf(id, task)),
             schema: output.to_arrow(),
             key_count: spec.keys.len(),
             columns: output.columns.iter().map(|column| ColumnBuilder::new(&column.sql_type)).collect(),
@@ -63,7 +61,36 @@ impl TumblingAggregate {
     }
 
     fn next_due(&self) -> Option<WindowEnd> {
-        self.groups.earliest_window().filter(|window| window.is_due(self.watermark))
+        let earliest = self.groups.earliest_window().into_iter().chain(self.shelved.earliest_away()).min();
+        earliest.filter(|window| window.is_due(self.watermark))
+    }
+
+    /// Brings back the groups that `rows` are for.
+    fn recall(&mut self, rows: &Rows) -> Result<(), Failure> {
+        if !self.takes_partials {
+            return self.groups.for_each_row(rows, self.watermark, |groups, group| {
+                group.map_or(Ok(()), |(window, key)| self.shelved.recall(groups, window, key))
+            });
+        }
+        let input = Input::new(0, rows, 0);
+        let groups = (0..rows.len()).map(|row| PartialRow::at(&input, row)).map(|row| (WindowEnd(row.slice), row.key));
+        let mut open = groups.filter(|(window, _)| !window.is_due(self.watermark));
+        open.try_for_each(|(window, key)| self.shelved.recall(&mut self.groups, window, key))
+    }
+
+    fn add(&mut self, rows: &Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+        if self.shelved.earliest_away().is_some() {
+            self.recall(rows)?;
+        }
+        let before = self.groups.len();
+        if self.takes_partials {
+            out.effects.counters.late_records += partial::merge_into(&mut self.groups, rows, self.watermark);
+        } else {
+            self.groups.add_rows(rows, self.watermark)?.into_iter().for_each(|row| out.effects.drop_late(rows, row));
+        }
+        // Firing must keep up with the opening of groups, or the state would grow without bound.
+        self.firings_left += self.groups.len() - before;
+        self.shelved.make_room(&mut self.groups, &mut out.effects.changes)
     }
 
     fn fire(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
@@ -86,18 +113,20 @@ impl TumblingAggregate {
     }
 
     fn fire_batch(&mut self, changes: &mut Changes) -> Result<Rows, Failure> {
+        self.shelved.recall_due(&mut self.groups, self.watermark, BATCH_ROWS.min(self.firings_left))?;
+        let until = self.shelved.earliest_away().map_or(self.watermark, |end| self.watermark.min(Watermark(end.0 - 1)));
         let (keys, rest) = self.columns.split_at_mut(self.key_count);
         let (labels, results) = rest.split_at_mut(3);
         let (mut len, mut bytes) = (0, 0);
         while len < BATCH_ROWS.min(self.firings_left)
             && bytes < BATCH_BYTES
-            && let Some(slot) = self.groups.pop_due(self.watermark)
+            && let Some(slot) = self.groups.pop_due(until)
         {
             self.groups.finish(slot, results);
             let group = self.groups.get(slot);
             group.fresh_rows = 0;
             if group.saved {
-                change(changes, self.id, group, None)?;
+                self.shelved.delete(group.window, &group.key, changes)?;
             }
             let (window, mut key) = (group.window, group.key.as_slice());
             (len, bytes) = (len + 1, bytes + key.len());
@@ -110,6 +139,7 @@ impl TumblingAggregate {
             {
                 label.push(Value::Int(value));
             }
+            bytes += self.groups.clear(slot);
         }
         self.firings_left -= len;
         Rows::inserts(&self.schema, self.columns.iter_mut().map(ColumnBuilder::finish).collect::<Result<_, _>>()?, len)
@@ -118,14 +148,8 @@ impl TumblingAggregate {
 
 impl Operator for TumblingAggregate {
     fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
-        let before = self.groups.len();
-        out.effects.counters.late_records += if self.takes_partials {
-            partial::merge_into(&mut self.groups, &rows, self.watermark)
-        } else {
-            self.groups.add_rows(&rows, self.watermark)?
-        };
-        // Firing must keep up with the opening of groups, or the state would grow without bound.
-        self.firings_left += self.groups.len() - before;
+        slices(&rows, self.shelved.shelf.is_in_use()).try_for_each(|rows| self.add(&rows, out))?;
+        out.effects.raise(self.shelved.shelf.need());
         Ok(())
     }
 
@@ -135,21 +159,20 @@ impl Operator for TumblingAggregate {
     }
 
     fn open_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
+        self.shelved.load(&mut self.groups, &mut out.effects.changes)?;
         self.firings_left = self.firings_per_epoch;
         self.fire(out)
     }
 
     fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
-        let mut saved = Vec::new();
+        let changes = &mut out.effects.changes;
         for slot in self.groups.take_fresh() {
-            if std::mem::take(&mut self.groups.get(slot).fresh_rows) > 0 {
-                saved.clear();
-                self.groups.save(slot, &mut saved);
-                let group = self.groups.get(slot);
-                group.saved = true;
-                change(&mut out.effects.changes, self.id, group, Some(&saved))?;
+            if let Some(saved_len) = self.shelved.save(&mut self.groups, slot, changes)? {
+                self.groups.measure(slot, saved_len);
             }
         }
+        self.shelved.make_room(&mut self.groups, changes)?;
+        self.shelved.shelf.close_epoch(changes, self.groups.size())?;
         if let Some(saved) = self.saved_watermark.as_mut().filter(|saved| **saved < self.watermark) {
             *saved = self.watermark;
             out.effects.changes.put_watermark(self.id, self.watermark)?;
@@ -159,8 +182,4 @@ impl Operator for TumblingAggregate {
         }
         Ok(())
     }
-}
-
-fn change(changes: &mut Changes, id: OperatorId, group: &Group, saved: Option<&[u8]>) -> Result<(), Failure> {
-    changes.put_keyed(id, changes.key_group(&group.key), [&group.window.0.to_be_bytes(), &group.key], saved)
 }

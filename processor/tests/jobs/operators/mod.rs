@@ -1,10 +1,12 @@
-//! Every stateful operator against a naive model, on random input: once undisturbed, and once through crashes at
-//! random epochs and changes of parallelism.
+//! Every stateful operator against a naive model, on random input: undisturbed, through crashes at random epochs and
+//! changes of parallelism, and through the same under a memory budget that holds a few keys or none.
 
 mod aggregates;
 mod clocks;
 mod joins;
 mod ranks;
+mod spilling;
+mod stores;
 mod unnest;
 mod windows;
 
@@ -18,11 +20,14 @@ use skidway_plan::{
 };
 use skidway_processor::Outcome;
 
+use crate::disks::Disks;
 use crate::memory_log::{Crash, MemoryLog, State, sorted};
 use crate::plans::{Pipeline, VALUE, function, source, with_watermark};
 use crate::running::{self, run};
 
 const SEEDS: u64 = 16;
+/// One seed is run under each.
+const BUDGETS: [usize; 4] = [0, 1500, 4000, 12_000];
 const ID: usize = 3;
 /// How far the watermark is behind.
 const DELAY_MS: i64 = 60;
@@ -201,10 +206,18 @@ impl Case {
 
 fn check(make: impl Fn(&mut Rng) -> Case) {
     let mut rows_seen = 0;
-    for (seed, disturbed) in (0..SEEDS).flat_map(|seed| [(seed, false), (seed, true)]) {
+    let unlimited = (0..SEEDS).flat_map(|seed| [(seed, false, None), (seed, true, None)]);
+    for (seed, disturbed, budget) in
+        unlimited.chain((0..).zip(BUDGETS).map(|(seed, budget)| (seed, true, Some(budget))))
+    {
         let mut random = Rng::with_seed(seed);
         let case = make(&mut random);
-        let (log, run_name) = (case.load(), format!("seed {seed}, disturbed: {disturbed}"));
+        let (log, run_name) = (case.load(), format!("seed {seed}, disturbed: {disturbed}, budget: {budget:?}"));
+        let disks = budget.map(|budget| Disks::new(&log, budget));
+        let run = |log, plan, parallelism| match &disks {
+            Some(disks) => disks.run(plan, parallelism),
+            None => run(log, plan, parallelism),
+        };
         if disturbed {
             let crashes = [Crash::WhileAppending, Crash::AfterPrepare, Crash::AfterMarkers];
             log.with(|state| state.crashes.extend((0..30).map(|_| crashes.get(random.usize(..9)).copied())));

@@ -1,0 +1,168 @@
+//! The last change of each key in a stretch of changelog, packed into one allocation.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::range::{KeyRange, Visit};
+use crate::Failure;
+
+/// A span in a table that may be half empty, and its copy while they are sorted.
+const SPAN_BYTES: usize = 3 * size_of::<Span>();
+const MIN_GARBAGE_BYTES: usize = 1 << 20;
+
+/// Where a key is, with its value right after it.
+#[derive(Clone, Copy)]
+struct Span {
+    start: usize,
+    key_len: u32,
+    /// [`Self::DELETED`] for a tombstone.
+    value_len: u32,
+    /// The longest value that fits here.
+    room: u32,
+    hash: u32,
+}
+
+impl Span {
+    const DELETED: u32 = u32::MAX;
+
+    fn key(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start..][..self.key_len as usize]
+    }
+
+    fn value(self, bytes: &[u8]) -> Option<&[u8]> {
+        (self.value_len != Self::DELETED)
+            .then(|| &bytes[self.start + self.key_len as usize..][..self.value_len as usize])
+    }
+
+    fn size(self) -> usize {
+        self.key_len as usize + self.room as usize
+    }
+}
+
+/// The table takes bits from both ends of a hash.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+#[derive(Default)]
+pub(super) struct Buffer {
+    bytes: Vec<u8>,
+    spans: HashTable<Span>,
+    hasher: RandomState,
+    /// How many of the bytes no span covers.
+    garbage: usize,
+}
+
+impl Buffer {
+    pub fn size(&self) -> usize {
+        self.bytes.len() + self.spans.len() * SPAN_BYTES
+    }
+
+    /// `None` leaves a tombstone.
+    pub fn put(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let hash = self.hasher.hash_one(key) as u32;
+        let (value_len, value) = (value.map_or(Span::DELETED, |value| value.len() as u32), value.unwrap_or_default());
+        let new =
+            Span { start: self.bytes.len(), key_len: key.len() as u32, value_len, room: value.len() as u32, hash };
+        match self.spans.find_mut(widen(hash), |span| span.hash == hash && span.key(&self.bytes) == key) {
+            Some(span) if new.room <= span.room => {
+                span.value_len = value_len;
+                return self.bytes[span.start + key.len()..][..value.len()].copy_from_slice(value);
+            }
+            Some(span) => self.garbage += std::mem::replace(span, new).size(),
+            None => drop(self.spans.insert_unique(widen(hash), new, |span| widen(span.hash))),
+        }
+        self.bytes.extend_from_slice(key);
+        self.bytes.extend_from_slice(value);
+        self.collect_garbage();
+    }
+
+    /// Leaves no tombstone, which is right only when nothing lies under the buffer.
+    pub fn forget(&mut self, key: &[u8]) {
+        let hash = self.hasher.hash_one(key) as u32;
+        if let Ok(entry) = self.spans.find_entry(widen(hash), |span| span.key(&self.bytes) == key) {
+            self.garbage += entry.remove().0.size();
+            self.collect_garbage();
+        }
+    }
+
+    pub fn unordered(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.spans.iter().map(|span| (span.key(&self.bytes), span.value(&self.bytes)))
+    }
+
+    pub fn to_sorted(&self) -> Sorted {
+        Sorted::new(self.bytes.clone(), self.spans.iter().copied().collect())
+    }
+
+    pub fn into_sorted(self) -> Sorted {
+        Sorted::new(self.bytes, self.spans.into_iter().collect())
+    }
+
+    fn collect_garbage(&mut self) {
+        if self.garbage > MIN_GARBAGE_BYTES.max(self.bytes.len() / 2) {
+            let mut kept = Vec::with_capacity(self.bytes.len() - std::mem::take(&mut self.garbage));
+            for span in &mut self.spans {
+                let start = std::mem::replace(&mut span.start, kept.len());
+                kept.extend_from_slice(&self.bytes[start..][..span.size()]);
+            }
+            self.bytes = kept;
+        }
+    }
+}
+
+/// A buffer in the order of its keys.
+pub(super) struct Sorted {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+impl Sorted {
+    fn new(bytes: Vec<u8>, mut spans: Vec<Span>) -> Self {
+        spans.sort_unstable_by(|a, b| a.key(&bytes).cmp(b.key(&bytes)));
+        Self { bytes, spans }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.spans.iter().map(|span| (span.key(&self.bytes), span.value(&self.bytes)))
+    }
+
+    pub fn scan(&self, range: &KeyRange, visit: Visit<'_>) -> Result<(), Failure> {
+        let [start, end] = [&range.start, &range.end]
+            .map(|bound| self.spans.partition_point(|span| span.key(&self.bytes) < &bound[..]));
+        for span in &self.spans[start..end] {
+            if let Some(value) = span.value(&self.bytes)
+                && !visit(span.key(&self.bytes), value)?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_buffer_agrees_with_a_sorted_map_and_reclaims_what_it_replaces() {
+        let (mut random, mut buffer, mut model) = (fastrand::Rng::with_seed(1), Buffer::default(), BTreeMap::new());
+        for _ in 0..20_000 {
+            let key = vec![random.u8(..20); random.usize(1..4)];
+            let value = (random.u8(..5) > 0).then(|| vec![random.u8(..); random.usize(..4000)]);
+            if random.bool() {
+                buffer.put(&key, value.as_deref());
+                model.insert(key, value);
+            } else {
+                buffer.forget(&key);
+                model.remove(&key);
+            }
+        }
+        assert!(buffer.size() < 2 * MIN_GARBAGE_BYTES);
+        assert!(buffer.into_sorted().iter().eq(model.iter().map(|(key, value)| (&key[..], value.as_deref()))));
+    }
+}
