@@ -81,6 +81,7 @@ def test_what_could_be_read_two_ways_stays_text_and_says_so(rehearse):
     assert 'size is text, because line 2 has "NA"; see --null' in messages
     values, _ = rehearse("t.csv", table, "--decimal-comma", "--null", "NA")
     assert values == ['{"price":1.5,"size":null}', '{"price":2.25,"size":3}']
+    assert "1.300 in n, line 3, is read as a fraction" in rehearse("t.csv", "s;n\na;7\nb;1.300\n")[1]
     assert rehearse("t.csv", "code\n2E10\n", "--text", "code")[0] == ['{"code":"2E10"}']
 
 

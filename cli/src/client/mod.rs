@@ -9,6 +9,7 @@ mod topology;
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
+use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -72,7 +73,15 @@ impl Client {
     pub fn http_address(&mut self) -> Result<String> {
         let address = self.any_address()?;
         let http = discovery::http_address(self.connection(&address)?.api_versions()).map(str::to_owned);
-        http.with_context(|| format!("the broker at {address} has no HTTP API, so it is not a Skidway node"))
+        let http =
+            http.with_context(|| format!("the broker at {address} has no HTTP API, so it is not a Skidway node"))?;
+        // Another machine's loopback is not ours, where some other cluster's node could be listening.
+        Ok(match http.parse::<Address>() {
+            Ok(http) if is_loopback(&http) && !is_this_machine(&address) => {
+                Address::new(address.host, http.port).to_string()
+            }
+            _ => http,
+        })
     }
 
     /// The value for a request's own `timeout_ms` field.
@@ -213,4 +222,13 @@ impl Client {
         }
         outcome.with_context(|| format!("the broker at {address}"))
     }
+}
+
+fn is_loopback(address: &Address) -> bool {
+    address.host.eq_ignore_ascii_case("localhost") || address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
+/// Only a machine's own addresses can be bound.
+fn is_this_machine(address: &Address) -> bool {
+    (address.host.as_str(), 0).to_socket_addrs().is_ok_and(|mut found| found.any(|ip| UdpSocket::bind(ip).is_ok()))
 }

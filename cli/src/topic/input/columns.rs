@@ -29,6 +29,10 @@ pub struct Column {
     odd: Option<(String, u64)>,
     /// Whether every cell so far is a number, or would be with other separators.
     all_numerals: bool,
+    /// The first cell such as `1.300`, and where its row begins.
+    grouped: Option<(String, u64)>,
+    /// Whether some number has a point that cannot be grouping thousands.
+    has_fractions: bool,
 }
 
 impl Column {
@@ -45,6 +49,12 @@ impl Column {
         self.booleans += u64::from(boolean(cell).is_some());
         if number(cell, options).is_some() {
             self.numbers += 1;
+            match cell.trim().trim_start_matches('-').split_once('.') {
+                Some((whole, rest)) if whole != "0" && whole.len() <= 3 && rest.len() == 3 => {
+                    self.grouped.get_or_insert_with(|| (cell.to_owned(), row_start));
+                }
+                other => self.has_fractions |= other.is_some(),
+            }
         } else {
             let is_numeral = |c: char| c.is_ascii_digit() || "+-., ".contains(c);
             self.all_numerals &=
@@ -65,6 +75,11 @@ impl Column {
     /// The cell that keeps a column of what seem to be numbers from being one, and where its row begins.
     pub fn obstacle(&self) -> Option<&(String, u64)> {
         self.odd.as_ref().filter(|_| !self.is_text && (self.all_numerals || self.numbers * 2 >= self.cells))
+    }
+
+    /// A cell whose point may group thousands, if no other cell shows that points are decimal.
+    pub fn doubt(&self) -> Option<&(String, u64)> {
+        self.grouped.as_ref().filter(|_| self.kind() == Type::Number && !self.has_fractions)
     }
 
     pub fn write(&self, cell: &str, options: &CsvOptions, json: &mut Vec<u8>) -> Result<()> {

@@ -205,8 +205,17 @@ impl Table {
         note(format_args!("Each row becomes a JSON object of {fields}. `--input lines` sends lines as they are."));
         for (column, (cell, start)) in named().filter_map(|column| Some((column, column.obstacle()?))) {
             let (name, line) = (&column.name, line_at(file, *start)?);
-            let remedy = if cell.contains(|c: char| c.is_ascii_digit()) { "--decimal-comma" } else { "--null" };
+            let remedy = if cell.contains(',') { "--decimal-comma" } else { "--null" };
             note(format_args!("warning: {name} is text, because line {line} has {cell:?}; see {remedy} and --text"));
+        }
+        // Semicolons are what spreadsheets write where the comma is decimal and the point groups thousands.
+        let doubts = named().filter_map(|column| Some((&column.name, column.doubt()?)));
+        for (name, (cell, start)) in doubts.filter(|_| self.layout.delimiter == b';') {
+            note(format_args!(
+                "warning: {cell} in {name}, line {}, is read as a fraction; if its point groups thousands, save the \
+                 file without grouping",
+                line_at(file, *start)?
+            ));
         }
         Ok(())
     }
