@@ -12,7 +12,7 @@ use skidway_protocol::batch::{AbortedTransaction, ValidBatch};
 use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId};
 
 use crate::Broker;
-use crate::controller::{Command, Layout, Outcome, Refusal};
+use crate::controller::{Command, ConfigEdit, ConfigTarget, Layout, Outcome, Refusal};
 use crate::metadata::{Configs, Job, Topic};
 use crate::peer::{Listed, PeerError, Rpc};
 use crate::replica::{Partition, ReadRequest, Receipt, Stage, Transaction};
@@ -86,6 +86,19 @@ impl Broker {
     /// Succeeds also if the topic is already gone.
     pub async fn delete_topic(self: &Arc<Self>, id: TopicId) -> Result<(), Refusal> {
         self.ask(Command::DeleteTopic { id }, CONTROLLER_TIMEOUT_MS).await.map(drop)
+    }
+
+    /// Sets one of a topic's settings, or without a value gives it back its default.
+    pub async fn configure_topic(
+        self: &Arc<Self>,
+        topic: &str,
+        name: &str,
+        value: Option<String>,
+    ) -> Result<(), Refusal> {
+        let edits = vec![(name.to_owned(), value.map_or(ConfigEdit::Delete, ConfigEdit::Set))];
+        let target = ConfigTarget::Topic(topic.to_owned());
+        let command = Command::AlterConfigs { target, replace: false, edits, validate_only: false };
+        self.ask(command, CONTROLLER_TIMEOUT_MS).await.map(drop)
     }
 
     pub fn topic_settings(&self, topic: &Topic) -> TopicSettings {

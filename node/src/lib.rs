@@ -23,7 +23,8 @@ mod job;
 mod node;
 
 pub use job::{
-    Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Resumption, StateReport, Submission,
-    Submitted, Supervisor, Update, Updated,
+    Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Restoration, Resumption, StateReport,
+    Submission, Submitted, Supervisor, Update, Updated,
 };
 pub use node::{Node, NodeError, NodeOptions, Signals, serve};
+pub use skidway_processor::savepoint;

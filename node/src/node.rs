@@ -61,6 +61,7 @@ impl Node {
         let stores = Caretaker::start(server.broker())
             .map_err(|error| NodeError::Failed(format!("cannot start a thread: {error}")))?;
         let supervisor = Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone());
+        server.runtime().spawn(supervisor.jobs.clone().sweep_leases());
         server.runtime().spawn(http::serve(listener, http_address.host.clone(), supervisor.jobs.clone()));
         Ok(Self { jobs: RunningJobs(supervisor, server.runtime().clone()), stores, server, http_address })
     }

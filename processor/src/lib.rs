@@ -18,6 +18,7 @@ mod operator;
 mod peers;
 mod rows;
 mod runtime;
+pub mod savepoint;
 mod shared;
 mod skip;
 mod source;

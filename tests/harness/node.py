@@ -42,6 +42,7 @@ class Node:
         self.address, self.http, self.peer = (reserve_address(self._held, host) for _ in range(3))
         self.peers = {node_id: self.peer}
         self.open_file_limit: int | None = None
+        self.flags: list[str] = []
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +74,7 @@ class Node:
             flags["peers"] = peers
         if peers and self.peers.get(self.id) != self.peer:
             flags["peer-listen"] = self.peer
-        words = [str(self.program), "serve"]
+        words = [str(self.program), "serve", *self.flags]
         for flag, value in flags.items():
             words += [f"--{flag}", str(value)]
         for name, value in self.settings.items():

@@ -2,6 +2,7 @@
 //!
 //! A request that may have arrived is repeated only if that is harmless.
 
+use std::fs::File;
 use std::io::Read;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,9 +10,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use skidway_node::{Explanation, JobView, QueryRequest, Submission, Submitted, Update, Updated};
+use skidway_node::{Explanation, JobView, QueryRequest, Restoration, Submission, Submitted, Update, Updated};
 use ureq::http::{Response, StatusCode};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, SendBody};
 
 use crate::client::Client;
 
@@ -88,6 +89,26 @@ impl Api {
 
     pub fn update(&mut self, name: &str, update: &Update) -> Result<Updated> {
         self.retry(|agent, url| agent.post(format!("{url}{}/update", path(name))).send_json(update))
+    }
+
+    /// The file, for as long as it takes.
+    pub fn savepoint(&mut self, name: &str) -> Result<impl Read + use<>> {
+        self.describe(name)?;
+        let response = self.exchange(|agent, url| {
+            let get = agent.get(format!("{url}{}/savepoint", path(name))).config();
+            get.timeout_global(None).timeout_connect(Some(QUESTION_TIMEOUT)).build().call()
+        })?;
+        Ok(response.into_body().into_reader())
+    }
+
+    pub fn restore(&mut self, submission: &Submission, options: Restoration, savepoint: &File) -> Result<Submitted> {
+        self.list()?;
+        let (Restoration { drop_state, skip_lost }, line) = (options, serde_json::to_string(submission)? + "\n");
+        self.once(|agent, url| {
+            let url = format!("{}restores?drop_state={drop_state}&skip_lost={skip_lost}", url.trim_end_matches("jobs"));
+            let post = agent.post(url).config().timeout_global(None).timeout_connect(Some(QUESTION_TIMEOUT)).build();
+            post.send(SendBody::from_reader(&mut line.as_bytes().chain(savepoint)))
+        })
     }
 
     pub fn delete(&mut self, name: &str) -> Result<JobView> {

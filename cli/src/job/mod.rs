@@ -1,6 +1,7 @@
 //! `skidway job`. Each order returns once the job has carried it out.
 
 mod api;
+mod savepoint;
 mod show;
 mod update;
 
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 pub use api::Api;
-use skidway_node::{JobState, JobView, Pending, Submission, Submitted};
+use skidway_node::{JobState, JobView, Pending, Restoration, Submission, Submitted};
 
 use crate::options::ClientOptions;
 use crate::output::{Format, note};
@@ -55,6 +56,7 @@ enum Verb {
         skip_record: bool,
     },
     /// Change how many tasks run each operator, keeping the job's state
+    #[command(after_help = "Example:\n  skidway job rescale page-views --parallelism 8")]
     Rescale {
         name: String,
         /// From 1 to the job's key groups
@@ -63,6 +65,9 @@ enum Verb {
     },
     /// Give a job edited SQL, keeping the state that still fits
     Update(update::Args),
+    /// Write a job's state and positions to a file, while it runs
+    #[command(after_help = "Example:\n  skidway job savepoint page-views page-views.savepoint")]
+    Savepoint { name: String, file: PathBuf },
     /// Delete a job and its state, keeping its output
     Delete { name: String },
 }
@@ -81,6 +86,15 @@ struct SubmitArgs {
     /// Return only when the job has finished, or failed
     #[arg(long)]
     wait: bool,
+    /// Start with the state and the positions in a file that `job savepoint` wrote
+    #[arg(long, value_name = "FILE")]
+    from_savepoint: Option<PathBuf>,
+    /// Leave out the savepoint's state that the SQL has no place for
+    #[arg(long, requires = "from_savepoint")]
+    drop_state: bool,
+    /// Go on from what is there, if a topic lacks one of the savepoint's positions
+    #[arg(long, requires = "from_savepoint")]
+    skip_lost: bool,
 }
 
 pub fn run(Args { verb, options }: Args) -> Result<()> {
@@ -126,6 +140,7 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
             format.print(&await_start(&mut api, job)?, show::summary)
         }
         Verb::Update(args) => update::run(&mut connect()?, args, format),
+        Verb::Savepoint { name, file } => savepoint::write(&mut connect()?, &name, &file, format),
         Verb::Delete { name } => {
             let mut api = connect()?;
             let job = api.delete(&name)?;
@@ -148,8 +163,14 @@ fn read(args: &SubmitArgs) -> Result<Submission> {
 }
 
 fn submit(api: &mut Api, submission: &Submission, args: &SubmitArgs, format: Format) -> Result<()> {
-    let Submitted { job, notices } =
-        api.submit(submission).with_context(|| format!("cannot submit {}", args.file.display()))?;
+    let options = Restoration { drop_state: args.drop_state, skip_lost: args.skip_lost };
+    let submitted = match &args.from_savepoint {
+        Some(path) => api.restore(submission, options, &savepoint::open(path)?),
+        None => api.submit(submission),
+    };
+    let Submitted { job, state, notices } =
+        submitted.with_context(|| format!("cannot submit {}", args.file.display()))?;
+    state.iter().for_each(|state| note(update::report(state)));
     notices.iter().for_each(|notice| note(format_args!("notice: {notice}")));
     format.print(&if args.wait { await_finish(api, job)? } else { await_start(api, job)? }, show::summary)
 }

@@ -93,7 +93,7 @@ impl Session {
         self.compile(statement, skidway_sql::compile)?;
         let default_name = Some(format!("sql-{:08x}", fastrand::u32(..)));
         let mut api = self.connect()?;
-        let Submitted { job, notices } =
+        let Submitted { job, notices, .. } =
             api.submit(&Submission { sql: self.script(statement), default_name, ..Submission::default() })?;
         notices.iter().for_each(|notice| note(format_args!("notice: {notice}")));
         let job = await_start(&mut api, job)?;

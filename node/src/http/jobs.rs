@@ -1,5 +1,7 @@
 //! The job routes. An order is answered once the cluster has recorded it; `GET` shows it being carried out.
 
+mod savepoints;
+
 use std::sync::Arc;
 
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
@@ -37,6 +39,7 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
         .route("/jobs/{name}/resume", post(resume))
         .route("/jobs/{name}/rescale", post(rescale))
         .route("/jobs/{name}/update", post(update))
+        .merge(savepoints::routes())
 }
 
 async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<Vec<JobView>>, ApiError> {

@@ -21,13 +21,14 @@ impl Jobs {
     /// Makes the changelog ready for the record's revision. [`JobError::Invalid`] fails the job.
     pub(super) async fn do_chores(
         &self,
-        job: skidway_processor::Job,
+        mut job: skidway_processor::Job,
         generation: u64,
         record: &JobRecord,
     ) -> Result<(), JobError> {
+        job.plan = self.plan(record).await?;
         let log = BrokerLog::new(&self.broker, &job.name, record, generation);
         let (host, chores) = (self.site.host.clone(), record.chores.clone());
-        let work = async move { do_chores(&log, &*host, &job.changelog, &chores).await };
+        let work = async move { do_chores(&log, &*host, &job, &chores).await };
         Ok(self.site.host.run("job-chores", work).await.flatten()?)
     }
 

@@ -1,5 +1,6 @@
 //! Jobs on a cluster: their records, the orders that change those, and running the ones placed here.
 
+mod changelog;
 mod chores;
 mod log;
 mod orders;
@@ -7,6 +8,7 @@ mod peers;
 mod placement;
 mod query;
 mod record;
+mod savepoint;
 mod status;
 mod stores;
 mod submit;
@@ -31,7 +33,8 @@ use self::status::Controls;
 pub(crate) use self::stores::Caretaker;
 pub use self::supervisor::Supervisor;
 pub use self::view::{
-    JobState, JobView, Pending, QueryRequest, Resumption, StateReport, Submission, Submitted, Update, Updated,
+    JobState, JobView, Pending, QueryRequest, Restoration, Resumption, StateReport, Submission, Submitted, Update,
+    Updated,
 };
 pub use self::why::{Cause, Explanation, Finding};
 

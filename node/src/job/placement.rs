@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skidway_broker::metadata::{Image, Job};
+use skidway_broker::metadata::{Configs, Image, Job};
 use skidway_broker::{Broker, Latest, Refusal};
 use skidway_config::NodeSettings;
 use skidway_plan::JobPlan;
@@ -16,12 +16,7 @@ use super::{JobError, Jobs};
 
 const MAX_CAUSE_BYTES: usize = 4096;
 const RETRY_PAUSE_MS: u64 = 200;
-/// Each partition that an epoch writes costs it several flushes.
-const MAX_CHANGELOG_PARTITIONS: u16 = 8;
 pub(super) const MAX_CHANGELOG_BATCH_BYTES: usize = 32 << 20;
-/// Segments are small and short, because the active one is never compacted and every restore reads all of it.
-const CHANGELOG_SEGMENT_BYTES: usize = 32 << 20;
-const CHANGELOG_SEGMENT_MS: i64 = 30_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shutdown {
@@ -251,19 +246,8 @@ impl Placement {
     }
 
     async fn create_changelog(&self, record: &JobRecord) -> Result<(), JobError> {
-        let configs = [
-            ("cleanup.policy", "compact".to_owned()),
-            ("compression.type", "producer".to_owned()),
-            ("unclean.leader.election.enable", "false".to_owned()),
-            ("max.message.bytes", MAX_CHANGELOG_BATCH_BYTES.to_string()),
-            ("segment.bytes", CHANGELOG_SEGMENT_BYTES.to_string()),
-            ("segment.ms", CHANGELOG_SEGMENT_MS.to_string()),
-            ("delete.retention.ms", Changelog::TOMBSTONE_RETENTION_MS.to_string()),
-        ];
-        let partitions = i32::from(record.parallelism.min(MAX_CHANGELOG_PARTITIONS));
-        let configs = configs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        let topic = self.jobs.broker.ensure_topic(&record.changelog_name(), Some(partitions), configs).await?.id;
-        self.update(|record| record.changelog = record.changelog.or(Some(ChangelogRecord { topic, partitions }))).await
+        let changelog = self.jobs.create_changelog(record, Configs::new()).await?;
+        self.update(|record| record.changelog = record.changelog.or(Some(changelog))).await
     }
 
     /// The record goes last, so that a crash at any step leaves it for the next node to finish.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use skidway_broker::metadata::{INTERNAL_PREFIX, Job};
+use skidway_broker::metadata::Job;
 use skidway_plan::{Skip, StateSettings};
 use skidway_processor::{Changelog, Chores, Progress, Topic};
 use skidway_protocol::TopicId;
@@ -17,6 +17,8 @@ use super::placement::MAX_CHANGELOG_BATCH_BYTES;
 
 /// The payload is this byte and then JSON.
 const VERSION: u8 = 1;
+/// It makes the topic an internal one.
+pub(super) const CHANGELOG_PREFIX: &str = "__skidway-job-";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct JobRecord {
@@ -102,7 +104,7 @@ impl JobRecord {
     }
 
     pub fn changelog_name(&self) -> String {
-        format!("{INTERNAL_PREFIX}-job-{}", self.id)
+        format!("{CHANGELOG_PREFIX}{}", self.id)
     }
 
     pub fn transactional_id(&self) -> String {

@@ -19,29 +19,38 @@ const MAX_NAME_BYTES: usize = 200;
 
 impl Jobs {
     pub async fn submit(&self, submission: Submission) -> Result<Submitted, JobError> {
-        let Submission { sql, name, default_name, parallelism } = submission;
-        check_size(&sql)?;
-        let plan = self.compile(sql.clone(), BTreeSet::new()).await?;
-        let name = checked_name(name.or(plan.settings.name.clone()).or(default_name))?;
-        let record = new_record(self.broker.host().uuid(), sql, &plan, parallelism)?;
+        check_size(&submission.sql)?;
+        let plan = self.compile(submission.sql.clone(), BTreeSet::new()).await?;
+        let record = new_record(self.broker.host().uuid(), submission.sql.clone(), &plan, submission.parallelism)?;
+        self.record_job(&self.admit(&submission, &plan).await?, record, &plan).await
+    }
 
+    /// Checks a job against the cluster, and gives its name.
+    pub(super) async fn admit(&self, submission: &Submission, plan: &JobPlan) -> Result<String, JobError> {
+        let names = [&submission.name, &plan.settings.name, &submission.default_name];
+        let name = checked_name(names.into_iter().flatten().next().cloned())?;
         self.catch_up().await?;
         let image = self.broker.image();
-        let taken =
-            || JobError::Conflict(format!("a job named {name:?} already exists; delete it, or choose another name"));
         if image.jobs.contains_key(name.as_str()) {
-            return Err(taken());
+            return Err(taken(&name));
         }
-        check_sources(&plan, &image)?;
+        check_sources(plan, &image).map(|()| name)
+    }
 
+    pub(super) async fn record_job(
+        &self,
+        name: &str,
+        record: JobRecord,
+        plan: &JobPlan,
+    ) -> Result<Submitted, JobError> {
         let created = self.create_sinks(&record).await?;
-        let job = match self.broker.put_job(&name, None, record.encode(), true).await {
-            Err(refusal) if refusal.code() == ErrorCode::InvalidUpdateVersion => return Err(taken()),
+        let job = match self.broker.put_job(name, None, record.encode(), true).await {
+            Err(refusal) if refusal.code() == ErrorCode::InvalidUpdateVersion => return Err(taken(name)),
             written => written?,
         };
-        let mut notices = notices(&plan, &image);
+        let mut notices = notices(plan, &self.broker.image());
         notices.extend(created.iter().map(|topic| format!("created the sink topic {topic}")));
-        Ok(Submitted { job: self.view(job, record).await, notices })
+        Ok(Submitted { job: self.view(job, record).await, state: None, notices })
     }
 
     /// Creates the sink topics that are missing, with the cluster's defaults, and returns their names.
@@ -72,6 +81,10 @@ pub(super) fn notices(plan: &JobPlan, image: &Image) -> Vec<String> {
         format!("'properties.bootstrap.servers' = '{servers}' names no node of this cluster, whose topics are used")
     });
     plan.notices.iter().cloned().chain(foreign).collect()
+}
+
+fn taken(name: &str) -> JobError {
+    JobError::Conflict(format!("a job named {name:?} already exists; delete it, or choose another name"))
 }
 
 fn checked_name(name: Option<String>) -> Result<String, JobError> {
@@ -123,7 +136,12 @@ pub(super) fn topics_of(plan: &JobPlan) -> Result<(Vec<String>, Vec<String>), Jo
     Ok((Vec::from_iter(sources), Vec::from_iter(sinks)))
 }
 
-fn new_record(id: Uuid, sql: String, plan: &JobPlan, parallelism: Option<u16>) -> Result<JobRecord, JobError> {
+pub(super) fn new_record(
+    id: Uuid,
+    sql: String,
+    plan: &JobPlan,
+    parallelism: Option<u16>,
+) -> Result<JobRecord, JobError> {
     let parallelism = checked_parallelism(plan, parallelism)?;
     let key_groups = plan.settings.key_groups.unwrap_or(DEFAULT_KEY_GROUPS);
     let (sources, sinks) = topics_of(plan)?;

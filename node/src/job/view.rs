@@ -38,6 +38,16 @@ pub struct Resumption {
     pub skip_record: bool,
 }
 
+/// The query of `POST /api/v1/restores`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Restoration {
+    /// Leaves out the savepoint's state that the SQL has no place for, which is otherwise refused.
+    pub drop_state: bool,
+    /// Goes on from what is there, if a topic lacks one of the savepoint's positions.
+    pub skip_lost: bool,
+}
+
 /// The body of `POST /api/v1/jobs/NAME/update`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,6 +81,9 @@ pub struct StateReport {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submitted {
     pub job: JobView,
+    /// Only from a savepoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateReport>,
     pub notices: Vec<String>,
 }
 

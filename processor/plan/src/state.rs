@@ -134,6 +134,11 @@ impl Succession {
         let dropped = old.iter().filter(|state| !kept.contains(&state.name)).cloned().collect();
         Ok(Self { kept: now, empty, dropped })
     }
+
+    /// The topics that a source has yet to start reading.
+    pub fn new_positions(&self) -> impl Iterator<Item = StateName> {
+        self.empty.iter().filter(|state| state.name.topic.is_some()).map(|state| state.name.clone())
+    }
 }
 
 /// Whether there are as many twins as before, and none has taken another's place.

@@ -7,8 +7,9 @@ use skidway_plan::StateName;
 use skidway_protocol::Offset;
 
 use super::scan::{Scan, Standing, each_record};
+use crate::source::enumerate;
 use crate::state::{Changes, Entry, Split, SplitState};
-use crate::{Changelog, Failure, Host, Log, OffsetAt, Progress, Ticket, Transaction};
+use crate::{Failure, Host, Job, Log, OffsetAt, Progress, Ticket, Transaction};
 
 const EPOCH_BYTES: usize = 8 << 20;
 
@@ -16,6 +17,9 @@ const EPOCH_BYTES: usize = 8 << 20;
 pub struct Chores {
     /// State to delete.
     pub discard: Vec<StateName>,
+    /// Positions to find as a new job would, by their tables' startup modes.
+    #[serde(default)]
+    pub start: Vec<StateName>,
     /// Whether to end every split where its partition now ends, so that the job fires its windows and finishes.
     pub end_input: bool,
 }
@@ -26,9 +30,9 @@ impl Chores {
     }
 }
 
-pub async fn do_chores(log: &dyn Log, host: &dyn Host, changelog: &Changelog, chores: &Chores) -> Result<(), Failure> {
-    let ticket = log.fence().await?;
-    let Standing { progress: Some(progress), splits } = Standing::read(log, host, changelog).await? else {
+pub async fn do_chores(log: &dyn Log, host: &dyn Host, job: &Job, chores: &Chores) -> Result<(), Failure> {
+    let (changelog, ticket) = (&job.changelog, log.fence().await?);
+    let Standing { progress: Some(progress), mut splits } = Standing::read(log, host, changelog).await? else {
         return Ok(());
     };
     let mut epoch = Epoch { ticket, progress, changes: Changes::new(changelog, log.now_ms()), bytes: 0 };
@@ -49,9 +53,21 @@ pub async fn do_chores(log: &dyn Log, host: &dyn Host, changelog: &Changelog, ch
             }
         }
     }
+    splits.retain(|split, _| !Entry::Split(split.clone()).is_of(&chores.discard));
+    if !chores.start.is_empty() {
+        // Splits that look finished are left alone: whether they can go on is for the run to find out.
+        let known =
+            splits.iter().map(|(split, state)| (split.clone(), SplitState { end: Some(Offset::ZERO), ..*state }));
+        let known = known.collect();
+        for (split, state) in enumerate(log, &job.plan, &known, true, job.skip_lost).await? {
+            if !splits.contains_key(&split) && Entry::Split(split.clone()).is_of(&chores.start) {
+                epoch.changes.put_split(&split, Some(&state))?;
+            }
+        }
+    }
     for (split, state) in splits.into_iter().filter(|_| chores.end_input) {
         let end = present_end(log, &split, &state).await?;
-        if state.end.is_none_or(|bound| end < bound) && !Entry::Split(split.clone()).is_of(&chores.discard) {
+        if state.end.is_none_or(|bound| end < bound) {
             epoch.changes.put_split(&split, Some(&SplitState { end: Some(end), ..state }))?;
         }
     }

@@ -1,0 +1,5 @@
+//! Savepoints over HTTP. Any node takes or loads one, through the log alone and without the job's tasks.
+
+mod lease;
+mod restore;
+mod take;
