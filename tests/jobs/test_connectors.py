@@ -11,6 +11,7 @@ from confluent_kafka import TopicPartition
 from harness import librdkafka, partitions
 from harness.node import Node
 from harness.waiting import wait_for_value
+from jobs.scripts import output, table
 
 pytestmark = pytest.mark.skidway_only
 
@@ -28,16 +29,8 @@ def submit(node: Node, topic: str, tmp_path: Path) -> Submit:
     return run
 
 
-def table(name: str, columns: str, topic: str, options: str = "", option: str = "topic") -> str:
-    return f"CREATE TABLE {name} ({columns}) WITH ('connector'='kafka', '{option}'='{topic}', 'format'='csv'{options})"
-
-
 def copy(topic: str, options: str = "") -> list[str]:
     return [table("o", "n INT", f"{topic}-out", options), "INSERT INTO o SELECT n FROM t"]
-
-
-def output(node: Node, topic: str) -> list[bytes]:
-    return sorted(librdkafka.read_values(node.address, f"{topic}-out"))
 
 
 def test_an_idle_partition_lets_windows_fire_and_dropped_records_are_dead_letters(node: Node, topic: str, submit):

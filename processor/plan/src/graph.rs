@@ -87,6 +87,8 @@ pub struct Node {
     pub inputs: Vec<Edge>,
     /// Empty for a sink.
     pub output: RowType,
+    /// For its first two inputs, a time to live in place of the job's. 0 is for ever.
+    pub ttls_ms: [Option<i64>; 2],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -179,8 +181,12 @@ impl JobPlan {
         while self.nodes.iter().any(|node| node.id == id) {
             id = OperatorId::of(&format!("after {id}"));
         }
-        self.nodes.push(Node { id, operator, inputs, output });
+        self.nodes.push(Node { id, operator, inputs, output, ttls_ms: [None; 2] });
         Ok(NodeIndex(self.nodes.len() - 1))
+    }
+
+    pub fn set_ttls(&mut self, index: NodeIndex, ttls_ms: [Option<i64>; 2]) {
+        self.nodes[index.0].ttls_ms = ttls_ms;
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (OperatorId, &SourceSpec)> {
@@ -248,6 +254,12 @@ impl JobPlan {
             }
             (Operator::Over(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
             (Operator::Rank(spec), [input]) => keyed(&edges[0], &spec.keys, spec.output(input)),
+            (Operator::Join(spec), [left, right])
+                if let Some(small) = edges.iter().position(|edge| edge.partitioning == Partitioning::Broadcast) =>
+            {
+                let fits = edges[1 - small].partitioning == Partitioning::Forward && spec.can_broadcast(small);
+                spec.output(left, right).filter(|_| fits).ok_or(PlanError("a join cannot broadcast this side"))
+            }
             (Operator::Join(spec), [left, right]) => {
                 let keys: (Vec<_>, Vec<_>) = spec.keys.iter().map(|key| (key.left, key.right)).unzip();
                 keyed(&edges[0], &keys.0, Some(keyed(&edges[1], &keys.1, spec.output(left, right))?))

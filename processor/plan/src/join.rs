@@ -3,6 +3,7 @@
 use crate::{Column, ExpressionRef, RowType, Time};
 
 /// Its two input edges, left and right, hash by their key columns, which have the same types. There may be none.
+/// Or one is broadcast, if [`Self::can_broadcast`] it, and the other is forward and only inserts.
 ///
 /// Output: the left columns, then, unless it is a semi or anti join, the right columns.
 #[derive(Clone, Debug)]
@@ -50,6 +51,16 @@ pub enum JoinMode {
 }
 
 impl JoinSpec {
+    /// No task could tell by itself whether a broadcast row has a match, so none may be in the result alone.
+    pub fn can_broadcast(&self, side: usize) -> bool {
+        match (self.mode, self.kind) {
+            (JoinMode::Interval { .. } | JoinMode::Window { .. }, _) | (_, JoinKind::Full) => false,
+            (JoinMode::Regular, JoinKind::Inner) => true,
+            (_, JoinKind::Right) => side == 0,
+            _ => side == 1,
+        }
+    }
+
     pub(crate) fn output(&self, left: &RowType, right: &RowType) -> Option<RowType> {
         let times = match self.mode {
             JoinMode::Regular => (Time::Processing, Time::Processing),

@@ -71,8 +71,9 @@ pub(crate) fn compile(text: &str, stored_columns: &BTreeSet<u64>) -> Result<(Vec
     }
     let mut plan = JobPlan::default();
     plan.stored_columns.clone_from(stored_columns);
-    lower(&outputs, &mut plan, &mut notices)?;
     plan.settings = settings.job;
+    lower(&outputs, &mut plan, &mut notices)?;
+    catalog.note_hints(&mut notices);
     notices.finish(&mut plan);
     Ok((outputs, plan))
 }

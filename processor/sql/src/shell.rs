@@ -59,6 +59,7 @@ fn bind(text: &str, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Bo
     let budget = Budget::default();
     let (settings, catalog) = declare(statements, &budget, notices)?;
     let rows = Planner::new(&catalog, &settings, &budget, "query").query(&query)?;
+    catalog.note_hints(notices);
     Ok((rows, settings, query))
 }
 
@@ -83,8 +84,8 @@ pub(crate) fn compile(text: &str, cells: Cells) -> Result<Query> {
     let rows = Calc { input: rows, filter: None, projection: vec![row] }.named(["row".to_owned()]);
 
     let mut plan = JobPlan::default();
-    lower(&[Output { rows, sink: sink(), at }], &mut plan, &mut notices)?;
     plan.settings = settings.job;
+    lower(&[Output { rows, sink: sink(), at }], &mut plan, &mut notices)?;
     notices.finish(&mut plan);
     Ok(Query { plan, columns, updating, limit: limit(&query).filter(|_| !updating) })
 }

@@ -4,7 +4,9 @@ use skidway_plan::{JobPlan, JoinMode, Node, Operator as Spec, Partitioning, RowT
 
 use super::aggregate::{ClosingAggregate, GroupAggregate, Over};
 use super::calc::Calc;
-use super::join::{IntervalJoin, Joiner, RegularJoin, TemporalJoin, WindowJoin};
+use super::join::{
+    BroadcastJoin, BroadcastRegular, BroadcastTemporal, IntervalJoin, Joiner, RegularJoin, TemporalJoin, WindowJoin,
+};
 use super::keyed::{KeyColumns, Keyed, Logic, Wiring};
 use super::rank::Rank;
 use super::union::Union;
@@ -37,7 +39,7 @@ impl Blueprint<'_> {
 
     pub fn build(self, task: TaskContext<'_>, restored: &mut Restored) -> Result<Box<dyn Operator>, Failure> {
         let (node, input) = (self.node, self.input(0));
-        let has_ttl = self.plan.settings.state_ttl_ms.is_some_and(|ttl_ms| ttl_ms > 0);
+        let has_ttl = self.ttl_ms(0).is_some();
         match &node.operator {
             Spec::Calc(spec) if spec.filter.iter().chain(&spec.projection).any(|value| value.reads_watermark()) => {
                 Ok(Box::new(WithWatermark::new(Calc::new(spec, &self.plan.settings), input)))
@@ -68,8 +70,20 @@ impl Blueprint<'_> {
             Spec::Materialize => self.keyed(Materialize::default(), task, restored),
             Spec::Join(spec) => {
                 let joiner = Joiner::new(spec, input, self.input(1));
+                let small_side = node.inputs.iter().position(|edge| edge.partitioning == Partitioning::Broadcast);
+                let types = ([input, self.input(1)], &node.output);
                 match spec.mode {
-                    JoinMode::Regular => self.keyed(RegularJoin::new(joiner), task, restored),
+                    JoinMode::Regular if let Some(side) = small_side => {
+                        let logic = BroadcastRegular::new(joiner, side);
+                        Ok(Box::new(BroadcastJoin::new(logic, (node.id, spec, side), types, task, restored)?))
+                    }
+                    JoinMode::Temporal { left_time, right_time } if let Some(side) = small_side => {
+                        let logic = BroadcastTemporal::new(joiner, [left_time, right_time]);
+                        Ok(Box::new(BroadcastJoin::new(logic, (node.id, spec, side), types, task, restored)?))
+                    }
+                    JoinMode::Regular => {
+                        self.keyed(RegularJoin::new(joiner, [0, 1].map(|side| self.ttl_ms(side))), task, restored)
+                    }
                     JoinMode::Interval { left, right, lower_ms, upper_ms } => {
                         self.keyed(IntervalJoin::new(joiner, [left, right], lower_ms, upper_ms), task, restored)
                     }
@@ -96,9 +110,13 @@ impl Blueprint<'_> {
             (_, Partitioning::KeyHash(columns)) => KeyColumns::Plain(columns.clone()),
             _ => unreachable!("a plan hashes the inputs of keyed operators"),
         });
-        let ttl_ms = self.plan.settings.state_ttl_ms;
+        let ttl_ms = (0..self.node.inputs.len()).filter_map(|side| self.ttl_ms(side)).min();
         let wiring = Wiring { id: self.node.id, keys: keys.collect(), output: &self.node.output, ttl_ms };
         Ok(Box::new(Keyed::new(logic, wiring, task, restored)?))
+    }
+
+    fn ttl_ms(self, input: usize) -> Option<i64> {
+        self.node.ttls_ms[input].or(self.plan.settings.state_ttl_ms).filter(|ttl_ms| *ttl_ms > 0)
     }
 
     fn input(&self, position: usize) -> &RowType {

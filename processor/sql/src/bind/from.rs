@@ -18,7 +18,7 @@ use crate::expression::Expr;
 use crate::function::comparison::{Comparison, is_null};
 use crate::function::conditional::case;
 use crate::limits::MAX_JOINS;
-use crate::relation::{Field, Relation};
+use crate::relation::{Field, InputHints, Relation};
 use crate::syntax::{Setting, hinted_table_name, position, query_position, table_name};
 use crate::types::Type;
 
@@ -46,6 +46,7 @@ impl Planner<'_> {
             return refuse(at, format!("a query joins at most {MAX_JOINS} tables"));
         }
         let mut source = self.factor(&first.relation)?;
+        self.apply_hints(&first.relation, &mut source);
         for (index, TableWithJoins { relation, joins }) in from.iter().enumerate() {
             if index > 0 {
                 source = self.join(source, relation, JoinKind::Inner, &JoinConstraint::None)?;
@@ -86,13 +87,14 @@ impl Planner<'_> {
         if let TableFactor::Derived { lateral: true, subquery, alias, sample: None } = factor {
             return self.lateral(left, (subquery, alias.as_ref()), kind, constraint);
         }
-        let (right, as_of) = match named(factor)? {
+        let (mut right, as_of) = match named(factor)? {
             Some(unnest) if unnest.is_unnest() => return self.unnest(left, &unnest, kind, constraint),
             Some(table @ Named { as_of: Some(time), .. }) => {
                 (self.table(&Named { as_of: None, ..table })?, Some(self.version_time(&left.scope, time)?))
             }
             _ => (self.factor(factor)?, None),
         };
+        self.apply_hints(factor, &mut right);
         self.budget.spend(left.scope.fields.len() + right.scope.fields.len(), at)?;
         let mut scope = left.scope.clone();
         scope.join(&right.scope, at)?;
@@ -113,6 +115,14 @@ impl Planner<'_> {
         };
         let pair = Pair { left: left.joins, right: right.joins, kind, on, as_of, at };
         Ok(Source { joins: Joins::Pair(Box::new(pair)), scope })
+    }
+
+    fn apply_hints(&mut self, factor: &TableFactor, source: &mut Source) {
+        if let Joins::Rows(_, hints) = &mut source.joins
+            && !matches!(factor, TableFactor::NestedJoin { .. })
+        {
+            *hints = self.hints.take(factor);
+        }
     }
 
     fn using(
@@ -300,7 +310,7 @@ fn aliased(rows: Rc<Relation>, name: Option<&Ident>, alias: Option<&TableAlias>)
     };
     Ok(Source {
         scope: Scope::new(rows.fields.clone(), alias.map(|alias| &alias.name).or(name)),
-        joins: Joins::Rows(rows),
+        joins: Joins::Rows(rows, InputHints::default()),
     })
 }
 

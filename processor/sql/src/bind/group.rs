@@ -29,6 +29,7 @@ pub(super) struct Grouping {
     /// `GROUP BY TUMBLE(...)` and its kin.
     pub windowing: Option<Windowing>,
     pub sets: Option<Sets>,
+    pub ttl_ms: Option<i64>,
     calls: Vec<Call>,
 }
 
@@ -62,7 +63,7 @@ impl Grouping {
     }
 
     pub(super) fn of_keys(keys: Vec<Expr>) -> Self {
-        Self { keys, windowing: None, sets: None, calls: Vec::new() }
+        Self { keys, windowing: None, sets: None, ttl_ms: None, calls: Vec::new() }
     }
 
     pub(super) fn add_keys(&mut self, keys: impl IntoIterator<Item = Expr>) {
@@ -241,6 +242,7 @@ impl Grouping {
             windowing,
             allowed_lateness_ms,
             closes_at,
+            ttl_ms: self.ttl_ms,
             keys,
             calls,
             owner: planner.owner.into(),

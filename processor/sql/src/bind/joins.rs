@@ -7,10 +7,10 @@ use sqlparser::tokenizer::Location;
 
 use crate::error::Result;
 use crate::expression::Expr;
-use crate::relation::{Calc, Extended, Field, JoinRequest, Node, Relation};
+use crate::relation::{Calc, Extended, Field, InputHints, JoinRequest, Node, Relation};
 
 pub(super) enum Joins {
-    Rows(Rc<Relation>),
+    Rows(Rc<Relation>, InputHints),
     Pair(Box<Pair>),
     Unnest(Box<Unnesting>),
 }
@@ -35,12 +35,24 @@ pub(super) struct Unnesting {
 
 impl Joins {
     pub(super) fn join(self, kind: JoinKind, right: Rc<Relation>, on: Vec<Expr>, at: Location) -> Self {
-        Self::Pair(Box::new(Pair { left: self, right: Self::Rows(right), kind, on, as_of: None, at }))
+        Self::Pair(Box::new(Pair {
+            left: self,
+            right: Self::Rows(right, InputHints::default()),
+            kind,
+            on,
+            as_of: None,
+            at,
+        }))
+    }
+
+    /// What hints ask for these rows, if they are one item of `FROM`.
+    pub(super) fn hints(&self) -> InputHints {
+        if let Self::Rows(_, hints) = self { *hints } else { InputHints::default() }
     }
 
     fn width(&self) -> usize {
         match self {
-            Self::Rows(rows) => rows.fields.len(),
+            Self::Rows(rows, _) => rows.fields.len(),
             Self::Pair(pair) if matches!(pair.kind, JoinKind::Semi | JoinKind::Anti) => pair.left.width(),
             Self::Pair(pair) => pair.left.width() + pair.right.width(),
             Self::Unnest(unnesting) => unnesting.left.width() + unnesting.added.len(),
@@ -50,7 +62,7 @@ impl Joins {
     /// The joined rows that meet these conditions, each tested as early as it can be.
     pub(super) fn plan(self, conditions: Vec<Expr>, owner: &str) -> Result<Rc<Relation>> {
         match self {
-            Self::Rows(rows) => Ok(Calc::filtered(rows, conditions)),
+            Self::Rows(rows, _) => Ok(Calc::filtered(rows, conditions)),
             Self::Pair(pair) => pair.plan(conditions, owner),
             Self::Unnest(unnesting) => unnesting.plan(conditions, owner),
         }
@@ -88,8 +100,9 @@ impl Pair {
                 after.push(condition);
             }
         }
+        let hints = [self.left.hints(), self.right.hints()];
         let (left, right) = (self.left.plan(left, owner)?, self.right.plan(right, owner)?);
-        let request = JoinRequest { left, right, kind, conditions: on, as_of: self.as_of, at: self.at };
+        let request = JoinRequest { left, right, kind, conditions: on, as_of: self.as_of, hints, at: self.at };
         Ok(Calc::filtered(request.plan(owner)?, after))
     }
 }

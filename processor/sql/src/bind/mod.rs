@@ -10,6 +10,7 @@ mod call;
 mod from;
 mod group;
 mod grouping_sets;
+mod hints;
 mod joins;
 mod lateral;
 mod literal;
@@ -52,12 +53,14 @@ pub(crate) struct Planner<'a> {
     owner: &'a str,
     /// The `WITH` names in scope, innermost last.
     named_queries: Vec<(String, Rc<Relation>)>,
+    /// Of the `SELECT` whose `FROM` is being read.
+    hints: hints::QueryHints,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(catalog: &'a Catalog, settings: &'a Settings, budget: &'a Budget, owner: &'a str) -> Self {
         let (zone, allowed_lateness_ms) = (&settings.zone, settings.allowed_lateness_ms);
-        Self { catalog, zone, budget, allowed_lateness_ms, owner, named_queries: Vec::new() }
+        Self { catalog, zone, budget, allowed_lateness_ms, owner, named_queries: Vec::new(), hints: Default::default() }
     }
 
     pub(crate) fn query(&mut self, query: &Query) -> Result<Rc<Relation>> {

@@ -12,6 +12,7 @@ use super::Planner;
 use super::from::Source;
 use super::group::Grouping;
 use super::grouping_sets::WrittenSets;
+use super::hints::QueryHints;
 use super::over::Overs;
 use super::scalar::Binder;
 use super::scope::Scope;
@@ -28,13 +29,15 @@ struct Filtered {
     scope: Scope,
     /// The conditions that read the query around this one, over this one's row and then that one's.
     correlation: Vec<Expr>,
+    /// What a `STATE_TTL` hint gives the one table of `FROM`.
+    ttl_ms: Option<i64>,
 }
 
 impl Planner<'_> {
     pub(super) fn select(&mut self, select: &Select, outer: Option<&Scope>) -> Result<Correlated> {
         let at = select.select_token.0.span.start;
         let keys = check_clauses(select, at)?;
-        let Filtered { rows: mut input, mut scope, correlation } = self.filtered(select, outer, at)?;
+        let Filtered { rows: mut input, mut scope, correlation, ttl_ms } = self.filtered(select, outer, at)?;
         let sets = WrittenSets::of(keys, at)?;
         if let Some(sets) = &sets {
             if !correlation.is_empty() {
@@ -77,6 +80,7 @@ impl Planner<'_> {
             when_empty = columns.iter().map(of_no_rows).collect();
         }
         if let Some(grouping) = &mut grouping {
+            grouping.ttl_ms = ttl_ms;
             grouping.add_keys(exported.iter().cloned().chain(binder.subquery_values));
         }
         columns.extend(exported.into_iter().map(|value| (describe(&value, &scope.fields), value)));
@@ -106,7 +110,11 @@ impl Planner<'_> {
     }
 
     fn filtered(&mut self, select: &Select, outer: Option<&Scope>, at: Location) -> Result<Filtered> {
+        let outer_hints =
+            std::mem::replace(&mut self.hints, QueryHints::of(&select.optimizer_hints, self.catalog, at)?);
         let mut source = self.source(&select.from, at)?;
+        std::mem::replace(&mut self.hints, outer_hints).check_found()?;
+        let ttl_ms = source.joins.hints().ttl_ms;
         self.budget.spend(source.scope.fields.len() + outer.map_or(0, |outer| outer.fields.len()), at)?;
         let (tests, conditions): (Vec<_>, Vec<_>) =
             conjuncts(select.selection.as_ref()).into_iter().partition(|condition| Membership::of(condition).is_some());
@@ -140,7 +148,7 @@ impl Planner<'_> {
         let rows = joins.plan(own, self.owner)?;
         // Only now is it known which columns still stand for time.
         scope.fields.clone_from(&rows.fields);
-        Ok(Filtered { rows, scope, correlation })
+        Ok(Filtered { rows, scope, correlation, ttl_ms })
     }
 }
 
@@ -175,7 +183,7 @@ fn check_clauses(select: &Select, at: Location) -> Result<&[ast::Expr]> {
     match select {
         Select {
             select_token: _,
-            optimizer_hints,
+            optimizer_hints: _,
             distinct: None | Some(Distinct::All | Distinct::Distinct),
             select_modifiers: None,
             top: None,
@@ -198,7 +206,7 @@ fn check_clauses(select: &Select, at: Location) -> Result<&[ast::Expr]> {
             window_before_qualify: _,
             value_table_mode: None,
             flavor: SelectFlavor::Standard,
-        } if optimizer_hints.len() + lateral_views.len() + connect_by.len() + modifiers.len() == 0
+        } if lateral_views.len() + connect_by.len() + modifiers.len() == 0
             && cluster_by.len() + distribute_by.len() + sort_by.len() == 0 =>
         {
             Ok(keys)

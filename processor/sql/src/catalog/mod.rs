@@ -13,6 +13,7 @@ mod settings;
 mod sink;
 mod source;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -86,6 +87,8 @@ pub(crate) struct Entry {
 #[derive(Default)]
 pub(crate) struct Catalog {
     entries: BTreeMap<(String, bool), Entry>,
+    /// The hints of its views' and the job's queries that have no effect.
+    passed_over: RefCell<BTreeSet<String>>,
 }
 
 impl Catalog {
@@ -103,6 +106,14 @@ impl Catalog {
             return refuse(name.span.start, format!("there is no '{}' to drop; write IF EXISTS", name.value));
         }
         Ok(())
+    }
+
+    pub(crate) fn pass_over(&self, hint: &str) {
+        self.passed_over.borrow_mut().insert(hint.into());
+    }
+
+    pub(crate) fn note_hints(&self, notices: &mut Notices) {
+        notices.without_effect.extend(self.passed_over.take());
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -131,6 +142,10 @@ pub(crate) struct Notices {
 }
 
 impl Notices {
+    pub(crate) fn remark(&mut self, remark: String) {
+        self.remarks.insert(remark);
+    }
+
     pub(crate) fn finish(self, plan: &mut JobPlan) {
         plan.bootstrap_servers = self.bootstrap_servers.into_iter().collect();
         plan.notices = self.remarks.into_iter().collect();

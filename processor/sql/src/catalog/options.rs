@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::Table;
 use crate::error::{Result, refuse};
+use crate::limits::MAX_DURATION_MS;
 use crate::syntax::Setting;
 
 impl Table {
@@ -66,6 +67,11 @@ impl Setting {
         };
         let duration = count.parse::<u64>().ok().zip(unit_ms).and_then(|(count, unit_ms)| count.checked_mul(unit_ms));
         duration.map_or_else(|| self.invalid("a duration such as '500 ms', '30 s' or '1 h'"), Ok)
+    }
+
+    pub(crate) fn bounded_duration_ms(&self) -> Result<i64> {
+        let duration = i64::try_from(self.duration_ms()?).ok().filter(|&duration| duration <= MAX_DURATION_MS);
+        duration.map_or_else(|| self.invalid("at most 10,000 years"), Ok)
     }
 
     /// The items of a list separated by `;`.

@@ -7,7 +7,6 @@ use super::Notices;
 use super::kafka::is_topic_name;
 use crate::error::{Result, refuse, suggestion};
 use crate::function::clock::time_zone;
-use crate::limits::MAX_DURATION_MS;
 use crate::syntax::Setting;
 
 /// Flink's upper bound on both parallelism and key groups.
@@ -84,9 +83,9 @@ impl Settings {
                 None => return setting.invalid("a zone such as 'UTC', 'Europe/Paris' or 'GMT+08:00'"),
             },
             "table.exec.state.ttl" => {
-                self.job.state_ttl_ms = Some(bounded_duration_ms(setting)?).filter(|&ttl| ttl > 0)
+                self.job.state_ttl_ms = Some(setting.bounded_duration_ms()?).filter(|&ttl| ttl > 0)
             }
-            "skidway.allowed-lateness" => self.allowed_lateness_ms = bounded_duration_ms(setting)?,
+            "skidway.allowed-lateness" => self.allowed_lateness_ms = setting.bounded_duration_ms()?,
             "skidway.state.memory" => self.job.state.memory_bytes = Some(memory_bytes(setting)?),
             "skidway.state.standby" => self.job.state.has_standby = setting.flag()?,
             "table.exec.source.idle-timeout" => self.job.idle_timeout_ms = Some(setting.duration_ms()?),
@@ -140,9 +139,4 @@ fn memory_bytes(setting: &Setting) -> Result<usize> {
     bytes
         .filter(|bytes| *bytes >= 1 << 20)
         .map_or_else(|| setting.invalid("a size of at least '1 mb', such as '256 mb'"), Ok)
-}
-
-fn bounded_duration_ms(setting: &Setting) -> Result<i64> {
-    let duration = i64::try_from(setting.duration_ms()?).ok().filter(|&duration| duration <= MAX_DURATION_MS);
-    duration.map_or_else(|| setting.invalid("at most 10,000 years"), Ok)
 }

@@ -3,6 +3,7 @@
 //! One pass carries the sinks' needs down to the sources; a second builds each relation once, however
 //! many queries read it.
 
+mod broadcast;
 mod identity;
 mod lineage;
 mod needs;

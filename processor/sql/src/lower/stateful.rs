@@ -77,10 +77,9 @@ impl Lowering<'_> {
         };
         let names = relation.names().collect::<Vec<_>>().join(", ");
         let description = format!("aggregate in {} of {} {manner}: {names}", aggregate.owner, tables(relation));
-        Ok(Built {
-            index: self.add(&description, operator, vec![edge])?,
-            columns: (0..relation.fields.len()).collect(),
-        })
+        let index = self.add(&description, operator, vec![edge])?;
+        self.plan.set_ttls(index, [aggregate.ttl_ms, None]);
+        Ok(Built { index, columns: (0..relation.fields.len()).collect() })
     }
 
     pub(super) fn join(&mut self, relation: &Relation, join: &Join) -> Result<Built> {
@@ -114,9 +113,11 @@ impl Lowering<'_> {
             left.layout(&join.inputs[0]),
             right.layout(&join.inputs[1]),
         );
-        let edges = vec![Edge::key_hash(left.index, left_keys), Edge::key_hash(right.index, right_keys)];
-        let index =
-            self.add(&description, Operator::Join(JoinSpec { kind: join.kind, keys, condition, mode }), edges)?;
+        let spec = JoinSpec { kind: join.kind, keys, condition, mode };
+        let mut edges = vec![Edge::key_hash(left.index, left_keys), Edge::key_hash(right.index, right_keys)];
+        let description = description + self.broadcast(join, &spec, &mut edges);
+        let index = self.add(&description, Operator::Join(spec), edges)?;
+        self.plan.set_ttls(index, join.hints.map(|hints| hints.ttl_ms));
         Ok(Built { index, columns: if join.keeps_right() { both } else { left.columns } })
     }
 

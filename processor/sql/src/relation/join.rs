@@ -22,7 +22,16 @@ pub(crate) struct Join {
     /// Over the left columns and then the right.
     pub condition: Option<Expr>,
     pub mode: JoinMode,
+    pub hints: [InputHints; 2],
     pub owner: String,
+}
+
+/// What hints ask for one input.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct InputHints {
+    pub broadcast: bool,
+    /// 0 is for ever.
+    pub ttl_ms: Option<i64>,
 }
 
 /// A join as a query writes it.
@@ -34,6 +43,7 @@ pub(crate) struct JoinRequest {
     pub conditions: Vec<Expr>,
     /// The left column of `FOR SYSTEM_TIME AS OF`.
     pub as_of: Option<usize>,
+    pub hints: [InputHints; 2],
     pub at: Location,
 }
 
@@ -80,7 +90,7 @@ impl JoinRequest {
         let first_right = inputs[0].fields.len();
         let moved = |column| if column < left_width { column } else { column - left_width + first_right };
         let condition = Expr::all(others).map(|condition| condition.moved(moved));
-        let join = Join { inputs, kind: self.kind, keys, condition, mode, owner: owner.into() };
+        let join = Join { inputs, kind: self.kind, keys, condition, mode, hints: self.hints, owner: owner.into() };
         let width = if join.keeps_right() { left_width + right_width } else { left_width };
         Ok(Calc::keeping(join.relation(self.at), (0..width).map(moved)))
     }

@@ -15,7 +15,7 @@ use skidway_plan::{AggregateCall, Changes, OverSpec, Time, UnnestSpec, Window};
 use sqlparser::tokenizer::Location;
 
 pub(crate) use calc::{Calc, Extended};
-pub(crate) use join::{Join, JoinRequest};
+pub(crate) use join::{InputHints, Join, JoinRequest};
 pub(crate) use rank::Rank;
 
 use crate::catalog::Table;
@@ -105,6 +105,8 @@ pub(crate) struct Aggregate {
     pub allowed_lateness_ms: i64,
     /// If it has no window of its own, but groups updating rows by theirs: the key that is their `window_time`.
     pub closes_at: Option<usize>,
+    /// Of a `STATE_TTL` hint.
+    pub ttl_ms: Option<i64>,
     pub keys: Vec<usize>,
     pub calls: Vec<AggregateCall>,
     /// The view or sink table whose query this is part of.

@@ -18,7 +18,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace
 
 pub(crate) use data_type::DeclaredType;
 pub(crate) use dialect::{TABLE_ARGUMENT, cast_target};
-pub(crate) use hint::hinted_table_name;
+pub(crate) use hint::{hinted_table_name, parse_hints};
 pub(crate) use position::{position, query_position};
 pub(crate) use table::{ColumnDefinition, ColumnKind, TableDefinition};
 

@@ -1,7 +1,7 @@
 //! Which operators joins, ranks and updating queries get. The job cases check their rows; these check what a case
 //! cannot see, such as state that is kept without need.
 
-use skidway_plan::{JobPlan, JoinKind, JoinMode, JoinSpec, Operator, RankMode, RankSpec, Time};
+use skidway_plan::{JobPlan, JoinKind, JoinMode, JoinSpec, Operator, Partitioning, RankMode, RankSpec, Time};
 use skidway_sql::{compile, explain};
 
 use crate::{assert_refused, shape, table};
@@ -225,4 +225,52 @@ fn every_nexmark_example_compiles_and_is_the_query_that_is_checked() {
         assert_eq!(compile(&format!("{events}{query}")).err(), None, "q{number}");
         assert_eq!(checked.contains(&query[query.find("INSERT INTO").unwrap()..]), number != 12, "q{number}");
     }
+}
+
+#[test]
+fn a_hinted_side_is_broadcast_or_a_notice_says_why_not() {
+    let temporal = "JOIN u FOR SYSTEM_TIME AS OF a.ts AS b ON a.k = b.k";
+    for (hint, join, wanted) in [
+        ("BROADCAST(b)", "LEFT JOIN u b ON a.k = b.k", Ok(1)),
+        ("BROADCAST(u)", temporal, Ok(1)),
+        ("broadcast(a)", "CROSS JOIN b", Ok(0)),
+        ("BROADCAST(b)", "JOIN (VALUES (1, 2)) AS b (k, v) ON a.k = b.k", Ok(1)),
+        ("BROADCAST(a)", "LEFT JOIN b ON a.k = b.k", Err("in one task only")),
+        ("BROADCAST(a)", "JOIN u b ON a.k = b.k", Err("the other side is updating")),
+        ("BROADCAST(b)", "JOIN b ON a.ts = b.ts", Err("bounded in time")),
+        ("BROADCAST(b), STATE_TTL('a' = '1 d')", "JOIN b ON a.k = b.k", Err("time to live")),
+        ("SHUFFLE_HASH(b)", "JOIN b ON a.k = b.k", Err("without effect, as the result is the same: 'SHUFFLE_HASH'")),
+    ] {
+        let plan = plan(&format!("SELECT /*+ {hint} */ a.k, b.v FROM a {join}"));
+        let node = plan.nodes().iter().find(|node| matches!(node.operator, Operator::Join(_))).unwrap();
+        let side = node.inputs.iter().position(|edge| edge.partitioning == Partitioning::Broadcast);
+        assert_eq!((side, plan.notices.len()), (wanted.ok(), usize::from(wanted.is_err())), "{hint} {join}");
+        assert!(wanted.err().is_none_or(|words| plan.notices[0].contains(words)), "{:?}", plan.notices);
+    }
+    assert_refused(&script("^SELECT /*+ BROADCAST(c) */ a.k, b.v FROM a, b"), "'c', which is not in FROM");
+    assert_refused(&script("^SELECT /*+ BRODCAST(b) */ a.k, b.v FROM a, b"), "did you mean 'BROADCAST'?");
+}
+
+#[test]
+fn a_hint_gives_a_time_to_live_only_to_the_input_that_it_names() {
+    let plan = plan("SELECT a.k, COUNT(*) FROM (SELECT /*+ STATE_TTL('b' = '2 s') */ a.k FROM a, b) a GROUP BY a.k");
+    let hinted = plan.nodes().iter().filter(|node| node.ttls_ms != [None; 2]);
+    let hinted: Vec<_> = hinted.map(|node| (matches!(node.operator, Operator::Join(_)), node.ttls_ms)).collect();
+    assert_eq!(hinted, [(true, [None, Some(2_000)])]);
+}
+
+#[test]
+fn a_table_takes_its_columns_from_a_query_and_more_options_from_a_hint() {
+    let options = "'connector' = 'upsert-kafka', 'topic' = 'n', 'key.format' = 'json', 'value.format' = 'json'";
+    let created = format!(
+        "CREATE TABLE n (PRIMARY KEY (k) NOT ENFORCED) WITH ({options}) AS SELECT k, SUM(v) AS total FROM a GROUP BY k"
+    );
+    let created = compile(&format!("ADD JAR '/opt/kafka.jar'; {}{created}", table("a", COLUMNS))).unwrap();
+    let sink = created.sinks().next().unwrap();
+    assert_eq!(Vec::from_iter(sink.columns.columns.iter().map(|column| &*column.name)), ["k", "total"]);
+    assert_eq!(sink.key_columns(), [0]);
+
+    let hinted = plan("/*+ OPTIONS('topic' = 'elsewhere') */ SELECT k, v FROM a /*+ OPTIONS('topic' = 'x;y') */");
+    assert_eq!(hinted.sinks().next().unwrap().topics, ["elsewhere"]);
+    assert_eq!(hinted.sources().next().unwrap().1.topics, ["x", "y"]);
 }

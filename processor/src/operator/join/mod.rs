@@ -1,11 +1,13 @@
 //! Joins. All of them share how pairs are judged, and what each kind of join emits for a pair or a lone row.
 
+mod broadcast;
 mod interval;
 mod regular;
 mod temporal;
 mod window;
 
 use arrow::array::AsArray;
+pub(super) use broadcast::{BroadcastJoin, BroadcastRegular, BroadcastTemporal};
 pub(super) use interval::IntervalJoin;
 pub(super) use regular::RegularJoin;
 use skidway_plan::{ExpressionRef, JoinKind, JoinSpec, RowKind, RowType};

@@ -11,6 +11,7 @@ use crate::operator::keyed::{Bucket, Context, Expiry, Input, KeyId, Logic, Store
 
 pub(in crate::operator) struct RegularJoin {
     joiner: Joiner,
+    ttls_ms: [Option<i64>; 2],
     name: Vec<u8>,
 }
 
@@ -34,8 +35,9 @@ impl Tally {
 }
 
 impl RegularJoin {
-    pub fn new(joiner: Joiner) -> Self {
-        Self { joiner, name: Vec::new() }
+    /// The operator's own time to live must be the shorter of the sides'.
+    pub fn new(joiner: Joiner, ttls_ms: [Option<i64>; 2]) -> Self {
+        Self { joiner, ttls_ms, name: Vec::new() }
     }
 
     fn apply(
@@ -134,10 +136,13 @@ impl Logic for RegularJoin {
 
     fn expire(&mut self, bucket: &mut Bucket, cutoff_ms: i64) -> Result<Option<i64>, Failure> {
         let (mut expired, mut oldest) = (Vec::new(), None);
+        let shorter_ms = self.ttls_ms.into_iter().flatten().min().unwrap_or(0);
         for entry in bucket.from(&[]) {
-            match Tally::parse(entry.value())?.written_ms {
+            let Some(ttl_ms) = self.ttls_ms[usize::from(entry.name()[0])] else { continue };
+            // A row that lives longer counts as written later, but not later than now, when another may come.
+            match Tally::parse(entry.value())?.written_ms + ttl_ms - shorter_ms {
                 written_ms if written_ms <= cutoff_ms => expired.push(entry.name().to_vec()),
-                written_ms => oldest = Some(written_ms.min(oldest.unwrap_or(i64::MAX))),
+                written_ms => oldest = Some(written_ms.min(oldest.unwrap_or(cutoff_ms + shorter_ms))),
             }
         }
         expired.iter().for_each(|name| drop(bucket.remove(name)));

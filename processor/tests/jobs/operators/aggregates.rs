@@ -116,3 +116,21 @@ fn over_unbounded_frames_with_lag_and_late_rows() {
         Case { late_records, partition: |_| 0, ..over_case(input, &on_time, frame, Some(random.u32(..4))) }
     });
 }
+
+#[test]
+fn ranks_by_time_count_the_earlier_rows_or_times() {
+    check(|random| {
+        let input = timely(random);
+        let ranked = |event: &Event| {
+            let earlier = input.iter().filter(|other| other.key == event.key && other.time < event.time);
+            let times = std::collections::BTreeSet::from_iter(earlier.clone().map(|other| other.time));
+            [event.row(), vec![json!(earlier.count() + 1), json!(times.len() + 1)]].concat()
+        };
+        let calls = [false, true].map(|dense| OverCall::Rank { dense }).into();
+        let over =
+            Operator::Over(OverSpec { keys: vec![KEY], time: Time::Event(TIME), frame: Frame::Range(None), calls });
+        let case =
+            Case::new(input.clone(), Pipeline::of_events().keyed(over, &[KEY]), input.iter().map(ranked).collect());
+        Case { leaves_no_state: false, ..case }
+    });
+}

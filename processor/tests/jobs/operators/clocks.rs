@@ -12,7 +12,7 @@ use crate::memory_log::{MemoryLog, START_MS, sorted};
 use crate::plans::{KEY, Pipeline, VALUE};
 use crate::running::{self, run};
 
-fn unbounded(topic: &str) -> SourceSpec {
+pub fn unbounded(topic: &str) -> SourceSpec {
     SourceSpec { bound: Bound::Unbounded, watermark: None, ..event_source(topic, WatermarkEmit::Periodic) }
 }
 

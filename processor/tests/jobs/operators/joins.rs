@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::Value;
 use skidway_plan::JoinKind::{Anti, Full, Inner, Left, Right, Semi};
-use skidway_plan::{Edge, JoinKey, JoinKind, JoinMode, JoinSpec, Operator, Time, WatermarkEmit, Window};
+use skidway_plan::{Edge, JoinKey, JoinKind, JoinMode, JoinSpec, Operator, Partitioning, Time, WatermarkEmit, Window};
 
 use super::windows::{aggregate, any_window, assign, labels, windows_of};
 use super::{Case, Event, by_key, check, event_source, key, results, timely, upserts};
@@ -34,9 +34,15 @@ impl Shape {
 
     /// Joins `in` with `other`, each after `prepare`.
     fn pipeline(self, mode: JoinMode, prepare: impl Fn(Pipeline) -> Pipeline) -> Pipeline {
-        let pipeline = prepare(Pipeline::of_events());
+        self.joining(mode, None, |_, side| prepare(side))
+    }
+
+    /// The same with each side prepared by its position, and perhaps one broadcast.
+    fn joining(self, mode: JoinMode, small: Option<usize>, prepare: impl Fn(usize, Pipeline) -> Pipeline) -> Pipeline {
+        let pipeline = prepare(0, Pipeline::of_events());
         let (left, width) = (pipeline.last, pipeline.output().columns.len());
         let pipeline = prepare(
+            1,
             pipeline.then(Operator::Source(Box::new(event_source("other", WatermarkEmit::Periodic))), Vec::new()),
         );
         let less = function(move |batch| {
@@ -44,7 +50,11 @@ impl Shape {
         });
         let keys = vec![JoinKey { left: KEY, right: KEY, nulls_match: self.nulls_match }];
         let spec = JoinSpec { kind: self.kind, keys, condition: self.has_condition.then_some(less), mode };
-        let edges = [left, pipeline.last].map(|side| Edge::key_hash(side, vec![KEY]));
+        let mut edges = [left, pipeline.last].map(|side| Edge::key_hash(side, vec![KEY]));
+        if let Some(small) = small {
+            edges[small].partitioning = Partitioning::Broadcast;
+            edges[1 - small].partitioning = Partitioning::Forward;
+        }
         pipeline.then(Operator::Join(spec), edges.into())
     }
 
@@ -165,7 +175,32 @@ fn rows_of_a_window_join_meet_only_in_their_window() {
 }
 
 #[test]
+fn a_broadcast_side_that_changes_meets_the_rows_of_every_task() {
+    check(|random| {
+        let (shape, big, (changes, table)) = (Shape::any(random), timely(random), upserts(random));
+        let shape = Shape { kind: if shape.kind == Full { Inner } else { shape.kind }, ..shape };
+        let small = usize::from(shape.kind != Right && (shape.kind != Inner || random.bool()));
+        let big: Vec<_> = big.into_iter().map(|event| Event { time: 0, id: event.id % 2, ..event }).collect();
+        let (mut inputs, mut tables) = ([changes, big.clone()], [rows(&table), rows(&big)]);
+        inputs.swap(0, small);
+        tables.swap(0, small);
+        let prepare = |side, rows: Pipeline| if side == small { rows.normalized() } else { rows };
+        let expected = shape.model(&tables[0], &tables[1], |_, _| true);
+        case(inputs, shape.joining(JoinMode::Regular, Some(small), prepare), expected).updating()
+    });
+}
+
+#[test]
 fn a_temporal_join_meets_the_version_of_the_row_s_own_time() {
+    check_temporal(None);
+}
+
+#[test]
+fn broadcast_versions_are_dropped_only_when_no_task_needs_them() {
+    check_temporal(Some(1));
+}
+
+fn check_temporal(small: Option<usize>) {
     check(|random| {
         let shape = Shape { kind: if random.bool() { Inner } else { Left }, ..Shape::any(random) };
         let (left, versions) = (timely(random), timely(random));
@@ -174,7 +209,7 @@ fn a_temporal_join_meets_the_version_of_the_row_s_own_time() {
             earlier.max_by_key(|version| (version.time, version.id)).is_some_and(|version| version.id == right.0.id)
         };
         let expected = shape.model(&rows(&left), &rows(&versions), in_force);
-        let pipeline = shape.pipeline(JoinMode::Temporal { left_time: TIME, right_time: TIME }, |side| side);
+        let pipeline = shape.joining(JoinMode::Temporal { left_time: TIME, right_time: TIME }, small, |_, side| side);
         Case { inputs: [left, versions], leaves_no_state: false, ..Case::new(Vec::new(), pipeline, expected) }
     });
 }

@@ -2,7 +2,9 @@
 //! changes of parallelism, and through the same under a memory budget that holds a few keys or none.
 
 mod aggregates;
+mod clock_models;
 mod clocks;
+mod collections;
 mod joins;
 mod ranks;
 mod spilling;
@@ -10,7 +12,7 @@ mod stores;
 mod unnest;
 mod windows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -128,7 +130,7 @@ fn calls() -> Vec<AggregateCall> {
 
 fn results(events: &[Event]) -> Vec<Value> {
     let values: Vec<_> = events.iter().filter_map(|event| event.value).collect();
-    let distinct = Vec::from_iter(std::collections::BTreeSet::from_iter(values.clone()));
+    let distinct = Vec::from_iter(BTreeSet::from_iter(values.clone()));
     let sum = |values: &[i64]| json!(values.iter().copied().reduce(|a, b| a + b));
     let counts = [events.len(), values.len(), distinct.len()].map(|count| json!(count));
     [&counts[..], &[sum(&values), sum(&distinct), json!(distinct.first()), json!(distinct.last())]].concat()
@@ -191,6 +193,7 @@ impl Case {
         let log = running::log(partitions);
         log.with(|state| {
             state.create("other", partitions);
+            state.create("dead", 1);
             for (topic, events) in ["in", "other"].into_iter().zip(&self.inputs) {
                 for index in 0..i64::from(partitions) {
                     let events = events.iter().filter(|event| (self.partition)(event) % i64::from(partitions) == index);
@@ -211,7 +214,9 @@ fn check(make: impl Fn(&mut Rng) -> Case) {
         unlimited.chain((0..).zip(BUDGETS).map(|(seed, budget)| (seed, true, Some(budget))))
     {
         let mut random = Rng::with_seed(seed);
-        let case = make(&mut random);
+        let mut case = make(&mut random);
+        let keeps_late_rows = seed % 4 == 3;
+        case.plan.settings.dead_letter_topic = keeps_late_rows.then(|| "dead".into());
         let (log, run_name) = (case.load(), format!("seed {seed}, disturbed: {disturbed}, budget: {budget:?}"));
         let disks = budget.map(|budget| Disks::new(&log, budget));
         let run = |log, plan, parallelism| match &disks {
@@ -237,6 +242,10 @@ fn check(make: impl Fn(&mut Rng) -> Case) {
             (0..=rows.len()).map(|at| (rows.get(at), expected.get(at))).find(|(got, wanted)| got != wanted);
         assert_eq!(difference, None, "{run_name}");
         assert_eq!(counters.late_records, case.late_records, "{run_name}");
+        let letters = log.with(|state| state.committed("dead"));
+        let records = BTreeSet::from_iter(letters.iter().map(|letter| &letter.value));
+        let late = if keeps_late_rows { case.late_records as usize } else { 0 };
+        assert_eq!((letters.len(), records.len()), (late, late), "{run_name}: dead letters");
         assert!(!(case.inserts_only && retracts), "{run_name}: a row was retracted");
         assert!(!case.leaves_no_state || entries == 0, "{run_name}: {entries} entries are left");
         rows_seen += rows.len();

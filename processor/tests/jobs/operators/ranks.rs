@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use skidway_plan::{Operator, RankMode, RankSpec, SortKey};
+use skidway_plan::{Operator, RankMode, RankSpec, SortKey, Window};
 
-use super::windows::{any_window, assign, labels, windows_of};
-use super::{Case, Event, ID, by_key, check, timely, upserts};
+use super::windows::{any_window, assign, labels, windows_of, with_watermarks};
+use super::{Case, Event, ID, by_key, check, events, timely, upserts};
 use crate::plans::{KEY, Pipeline, TIME, VALUE};
 
 /// Ranks by `v` in some direction. Its mode is to be replaced.
@@ -94,5 +94,24 @@ fn each_window_is_ranked_apart() {
         let expected =
             partitions.into_iter().flat_map(|((_, window), events)| ranked(&spec, events, &labels(window))).collect();
         Case::new(input, Pipeline::of_events().forward(assign(window)).keyed(Operator::Rank(spec), &[KEY]), expected)
+    });
+}
+
+#[test]
+fn a_row_is_late_for_a_window_that_has_been_ranked() {
+    check(|random| {
+        let (input, window) = (events(random, 300), Window::Tumble { size_ms: random.i64(4..16) * 5, offset_ms: 0 });
+        let spec = RankSpec { mode: RankMode::Window { time_column: ID + 3 }, ..any_spec(random) };
+        let (mut partitions, mut late_records) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        for (event, watermark) in with_watermarks(&input) {
+            match windows_of(window, event.time)[0] {
+                (_, end) if end - 1 <= watermark => late_records += 1,
+                window => partitions.entry((event.key, window)).or_default().push(event),
+            }
+        }
+        let expected =
+            partitions.into_iter().flat_map(|((_, window), events)| ranked(&spec, events, &labels(window))).collect();
+        let pipeline = Pipeline::of_events().forward(assign(window)).keyed(Operator::Rank(spec), &[KEY]);
+        Case { late_records, partition: |_| 0, ..Case::new(input, pipeline, expected) }
     });
 }

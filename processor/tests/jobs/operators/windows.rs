@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use skidway_plan::{Bound, Operator, SourceSpec, Time, WatermarkEmit, Window, WindowAggregateSpec, WindowAssignSpec};
+use skidway_plan::{
+    Bound, GroupAggregateSpec, Operator, SourceSpec, Time, WatermarkEmit, Window, WindowAggregateSpec, WindowAssignSpec,
+};
 
 use super::{Case, DELAY_MS, Event, calls, check, event_source, events, key, live_entries, results, timestamp};
 use crate::plans::{KEY, Pipeline, TIME};
@@ -98,29 +100,85 @@ fn allowed_lateness_fires_a_window_again() {
     });
 }
 
+/// The sessions of these events, and how many of the events are late.
+fn sessions(input: &[Event], gap_ms: i64) -> (Vec<Group>, u64) {
+    let (mut sessions, mut late_records) = (Vec::<Group>::new(), 0);
+    for (event, watermark) in with_watermarks(input) {
+        let (own, mut members) = ((event.time, event.time + gap_ms), vec![event]);
+        let touching = sessions.extract_if(.., |((key, (start, end)), _)| {
+            *key == event.key && *end - 1 > watermark && *start <= own.1 && own.0 <= *end
+        });
+        let span = touching.fold(own, |span, ((_, (start, end)), others)| {
+            members.extend(others);
+            (span.0.min(start), span.1.max(end))
+        });
+        if span.1 - 1 <= watermark {
+            late_records += 1;
+        } else {
+            sessions.push(((event.key, span), members));
+        }
+    }
+    (sessions, late_records)
+}
+
 #[test]
 fn sessions_merge_before_a_row_is_judged_late() {
     check(|random| {
         let (input, gap_ms) = (events(random, 200), random.i64(1..12) * 5);
-        let (mut sessions, mut late_records) = (Vec::<Group>::new(), 0);
-        for (event, watermark) in with_watermarks(&input) {
-            let (own, mut members) = ((event.time, event.time + gap_ms), vec![event]);
-            let touching = sessions.extract_if(.., |((key, (start, end)), _)| {
-                *key == event.key && *end - 1 > watermark && *start <= own.1 && own.0 <= *end
-            });
-            let span = touching.fold(own, |span, ((_, (start, end)), others)| {
-                members.extend(others);
-                (span.0.min(start), span.1.max(end))
-            });
-            if span.1 - 1 <= watermark {
-                late_records += 1;
-            } else {
-                sessions.push(((event.key, span), members));
-            }
-        }
+        let (sessions, late_records) = sessions(&input, gap_ms);
         Case {
             late_records,
             ..windowed_case(input, aggregate(Window::Session { gap_ms }, Time::Event(TIME), 0), sessions)
+        }
+    });
+}
+
+#[test]
+fn a_bare_session_gives_each_row_with_its_final_bounds() {
+    check(|random| {
+        let (input, gap_ms) = (events(random, 200), random.i64(1..12) * 5);
+        let (sessions, late_records) = sessions(&input, gap_ms);
+        let rows = sessions.into_iter().flat_map(|((_, span), members)| {
+            members.into_iter().map(move |event| [event.row(), labels(span)].concat())
+        });
+        let pipeline = Pipeline::of_events().keyed(assign(Window::Session { gap_ms }), &[KEY]);
+        Case { late_records, partition: |_| 0, ..Case::new(input, pipeline, rows.collect()) }
+    });
+}
+
+#[test]
+fn a_window_of_updating_rows_holds_those_that_are_left_when_it_closes() {
+    check(|random| {
+        let window = Window::Tumble { size_ms: random.i64(4..30) * 5, offset_ms: random.i64(0..20) };
+        // Which updates come too late would depend on the timing of the tasks before the window, so none does.
+        let (input, pipeline, rows) = if random.bool() {
+            let changes = events(random, 20).into_iter().map(|e| Event { id: e.id - random.i64(0..4), ..e });
+            let changes: Vec<_> = changes.collect();
+            let table = BTreeMap::from_iter(changes.iter().map(|event| (event.id, *event)));
+            let left = table.into_values().filter(|event| event.value.is_some()).map(|event| (event, i64::MIN));
+            (changes, Pipeline::of_events().normalized(), left.collect::<Vec<_>>())
+        } else {
+            let inserts = events(random, 300);
+            (inserts.clone(), Pipeline::of_events(), with_watermarks(&inserts).collect())
+        };
+        let (mut groups, mut late_records) = (BTreeMap::<_, Vec<Event>>::new(), 0);
+        for (event, watermark) in rows {
+            match windows_of(window, event.time)[0] {
+                (_, end) if end - 1 <= watermark => late_records += 1,
+                window => groups.entry((event.key, window)).or_default().push(event),
+            }
+        }
+        let rows =
+            groups.into_iter().map(|((group, of), events)| [vec![key(group)], labels(of), results(&events)].concat());
+        let keys = [KEY, 4, 5, 6];
+        let spec = GroupAggregateSpec { keys: keys.into(), aggregates: calls(), input_retracts: true };
+        let pipeline =
+            pipeline.forward(assign(window)).keyed(Operator::ClosingAggregate { spec, time_column: 6 }, &keys);
+        Case {
+            late_records,
+            partition: |_| 0,
+            leaves_no_state: late_records > 0,
+            ..Case::new(input, pipeline, rows.collect())
         }
     });
 }
