@@ -113,3 +113,9 @@ impl Samples {
         Self { late: self.late.or(earlier.late), bad: self.bad.or(earlier.bad) }
     }
 }
+
+/// As a `TIMESTAMP` is written, or an instant in UTC.
+pub fn moment(millis: i64) -> String {
+    let time = jiff::Timestamp::from_millisecond(millis);
+    time.map_or_else(|_| format!("{millis} ms after 1970"), |time| time.strftime("%F %T%.f").to_string())
+}

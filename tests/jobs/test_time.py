@@ -53,7 +53,11 @@ def test_allowed_lateness_updates_a_window_until_it_is_over(node: Node, topic: s
 
 @pytest.mark.parametrize(
     ("setting", "hint", "second"),
-    [("1 ms", "", b"a,2"), ("1 h", "/*+ STATE_TTL('t' = '1 ms') */", b"a,2"), ("1 ms", "/*+ STATE_TTL('t' = '0') */", b"a,3")],
+    [
+        ("1 ms", "", b"a,2"),
+        ("1 h", "/*+ STATE_TTL('t' = '1 ms') */", b"a,2"),
+        ("1 ms", "/*+ STATE_TTL('t' = '0') */", b"a,3"),
+    ],
 )
 def test_a_group_is_forgotten_after_its_time_to_live(node: Node, topic: str, setting: str, hint: str, second: bytes):
     partitions.create_topic(node.address, topic)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use skidway_processor::facts::{Facts, Wait};
+use skidway_processor::facts::{Facts, Wait, moment};
 
 use super::{Cause, Finding, MAX_NAMED, Split, count, duration};
 
@@ -72,9 +72,4 @@ fn holder(wait: &Wait, splits: &[Split<'_>]) -> Option<Finding> {
     };
     let text = format!("The watermark is held back by {slowest}, which {standing}{others}. {remedy}");
     Some(Finding::new(Cause::Watermark, text).about(slowest))
-}
-
-fn moment(millis: i64) -> String {
-    let time = jiff::Timestamp::from_millisecond(millis);
-    time.map_or_else(|_| format!("{millis} ms after 1970"), |time| time.strftime("%F %T%.f").to_string())
 }

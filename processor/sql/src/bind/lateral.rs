@@ -1,4 +1,6 @@
 //! `LATERAL (query)`: a join with a subquery whose `WHERE` names the columns to its left.
+//!
+//! As in Flink, an aggregate of no rows counts as no row.
 
 use skidway_plan::JoinKind;
 use sqlparser::ast::{JoinConstraint, Query, TableAlias};
@@ -14,7 +16,7 @@ impl Planner<'_> {
         &mut self,
         Source { joins, mut scope }: Source,
         (query, alias): (&Query, Option<&TableAlias>),
-        mut kind: JoinKind,
+        kind: JoinKind,
         constraint: &JoinConstraint,
     ) -> Result<Source> {
         let at = query_position(query);
@@ -26,7 +28,7 @@ impl Planner<'_> {
             }
             names = alias.columns.iter().map(|column| column.name.value.clone()).collect();
         }
-        let values = names.into_iter().enumerate().map(|(column, name)| (name, right.padded(column))).collect();
+        let values = names.into_iter().enumerate().map(|(column, name)| (name, right.rows.column(column))).collect();
         self.budget.spend(scope.fields.len() + right.rows.fields.len(), at)?;
         scope.join(&Scope::of_values(right.rows.fields.clone(), alias.map(|alias| &alias.name), values), at)?;
         let on = match (constraint, kind) {
@@ -36,13 +38,6 @@ impl Planner<'_> {
             }
             _ => return refuse(at, "LATERAL follows a comma, CROSS JOIN, or JOIN or LEFT JOIN with ON"),
         };
-        if right.when_empty.is_some() {
-            if !on.is_empty() || right.has_having {
-                return refuse(at, "join this aggregate with ON TRUE and no HAVING, and put conditions in WHERE");
-            }
-            // It has a row even where it aggregates none.
-            kind = JoinKind::Left;
-        }
         Ok(Source { joins: joins.join(kind, right.rows, [right.conditions, on].concat(), at), scope })
     }
 }

@@ -76,8 +76,7 @@ impl Planner<'_> {
                     "a subquery that aggregates can refer to the query around it only with =, and cannot have OVER",
                 );
             };
-            let of_no_rows = |(_, value): &(_, Expr)| grouping.of_no_rows(value, having.as_ref(), scope.fields.len());
-            when_empty = columns.iter().map(of_no_rows).collect();
+            when_empty = grouping.of_no_rows(&columns[0].1, having.as_ref(), scope.fields.len());
         }
         if let Some(grouping) = &mut grouping {
             grouping.ttl_ms = ttl_ms;
@@ -101,7 +100,7 @@ impl Planner<'_> {
         if select.distinct == Some(Distinct::Distinct) {
             rows = self.distinct(&rows, at)?;
         }
-        Ok(Correlated { rows, selected, conditions, when_empty, has_having: select.having.is_some() })
+        Ok(Correlated { rows, selected, conditions, when_empty })
     }
 
     pub(super) fn distinct(&self, rows: &Rc<Relation>, at: Location) -> Result<Rc<Relation>> {

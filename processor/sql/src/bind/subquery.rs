@@ -28,25 +28,24 @@ pub(super) struct Correlated {
     pub selected: usize,
     /// Over the outer row and then `rows`.
     pub conditions: Vec<Expr>,
-    /// If it aggregates all the rows that belong to an outer row: its selected columns where there are none.
-    pub when_empty: Option<Vec<Expr>>,
-    pub has_having: bool,
+    /// If it aggregates all the rows that belong to an outer row: its first column where there are none.
+    pub when_empty: Option<Expr>,
 }
 
 impl Correlated {
     pub(super) fn uncorrelated(rows: Rc<Relation>) -> Self {
-        Self { selected: rows.fields.len(), rows, conditions: Vec::new(), when_empty: None, has_having: false }
+        Self { selected: rows.fields.len(), rows, conditions: Vec::new(), when_empty: None }
     }
 
-    /// A selected column, over `rows` as a left join gives them.
-    pub(super) fn padded(&self, column: usize) -> Expr {
-        match self.when_empty.as_ref().map(|values| &values[column]) {
+    /// The first column, over `rows` as a left join gives them.
+    fn padded(&self) -> Expr {
+        match &self.when_empty {
             // The join pads the columns that it compares too, which are otherwise never NULL.
             Some(otherwise) if otherwise.ty != Type::Null => {
                 let unmatched = is_null(self.rows.column(self.selected));
-                Expr::case(vec![(unmatched, otherwise.clone())], self.rows.column(column))
+                Expr::case(vec![(unmatched, otherwise.clone())], self.rows.column(0))
             }
-            _ => self.rows.column(column),
+            _ => self.rows.column(0),
         }
     }
 }
@@ -91,8 +90,7 @@ impl Planner<'_> {
     /// Keeps the rows that pass the test.
     pub(super) fn join_membership(&mut self, source: Source, test: &Membership) -> Result<Source> {
         let at = query_position(test.query);
-        let Correlated { rows, selected, mut conditions, when_empty, .. } =
-            self.correlated(test.query, &source.scope)?;
+        let Correlated { rows, selected, mut conditions, when_empty } = self.correlated(test.query, &source.scope)?;
         if when_empty.is_some() {
             return refuse(at, "this subquery always gives one row; compare with its value, as in x = (SELECT ...)");
         }
@@ -118,7 +116,7 @@ impl Planner<'_> {
     pub(super) fn join_value(&mut self, Source { joins, mut scope }: Source, query: &Query) -> Result<Source> {
         let at = query_position(query);
         let correlated = self.correlated(query, &scope)?;
-        let value = correlated.padded(0);
+        let value = correlated.padded();
         let Correlated { rows, selected, conditions, .. } = correlated;
         if selected != 1 {
             return refuse(at, format!("a subquery that stands for a value selects one column, not {selected}"));

@@ -24,7 +24,7 @@ impl Planner<'_> {
     /// Gives each row the value of `sought IN (query)`, or else of `EXISTS (query)`.
     pub(super) fn join_truth(&mut self, source: Source, sought: Option<&ast::Expr>, query: &Query) -> Result<Source> {
         let (Source { mut joins, mut scope }, at) = (source, query_position(query));
-        let Correlated { rows, selected, conditions, when_empty, .. } = self.correlated(query, &scope)?;
+        let Correlated { rows, selected, conditions, when_empty } = self.correlated(query, &scope)?;
         let width = scope.fields.len();
         let pairs_columns = |condition: &Expr| {
             condition.as_equality().is_some_and(|(first, second, _)| {

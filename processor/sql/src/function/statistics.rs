@@ -35,12 +35,12 @@ pub(crate) fn percentile(multiset: Expr, share: Expr) -> Expr {
         let at = |row| {
             let mut sorted: Vec<_> = multisets.get(row)?.map(|at| (values.value(at), counts.value(at))).collect();
             sorted.sort_by(|first, second| first.0.total_cmp(&second.0));
-            let place = (sorted.iter().map(|(_, count)| f64::from(*count)).sum::<f64>() - 1.0) * shares.at(row);
+            let place = (sorted.iter().map(|(_, count)| f64::from(*count)).sum::<f64>() - 1.0) * shares.at(row) + 1.0;
             let nth = |wanted: f64| {
                 let mut passed = 0.0;
                 sorted.iter().find_map(|(value, count)| {
                     passed += f64::from(*count);
-                    (passed > wanted).then_some(*value)
+                    (passed >= wanted).then_some(*value)
                 })
             };
             let (below, above) = (place.floor(), place.ceil());

@@ -6,6 +6,7 @@ use skidway_plan::{Call, Entries, Event, Node, Partitioning, Reply, RowKind};
 
 use super::{Runner, failure, write};
 use crate::column::Lane;
+use crate::facts::Timer;
 use crate::operator::keyed::order::{misfit, time_of};
 use crate::operator::keyed::{Bucket, Context, Input, KeyColumns, Keyed, Logic, Traits, Wiring};
 use crate::operator::{Operator, Output, TaskContext};
@@ -58,6 +59,10 @@ impl Operator for KeyedStage {
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         self.runner().watermark = watermark;
         self.begin_batch().advance(watermark, out)
+    }
+
+    fn timer(&self) -> Option<Timer> {
+        self.keyed.timer()
     }
 
     fn next_wake_ms(&self) -> Option<i64> {

@@ -23,6 +23,7 @@ use store::{Queue, Times};
 
 use super::{Need, Operator, Output, TaskContext};
 use crate::column::Value;
+use crate::facts::Timer;
 use crate::rows::{Rows, Watermark};
 use crate::state::Restored;
 use crate::{Failure, key};
@@ -392,6 +393,11 @@ impl<L: Logic> Operator for Keyed<L> {
         let has_room = if self.ttl_ms.is_some() { self.store.need() < Need::Barrier } else { self.firings_left > 0 };
         let expiry = self.store.earliest(Queue::Expiry).filter(|_| has_room);
         timer.map(|due| due.saturating_add(1)).into_iter().chain(expiry).min()
+    }
+
+    fn timer(&self) -> Option<Timer> {
+        let (due, by_wall_clock) = (self.store.earliest(Queue::Timers)?, self.traits.processing_time);
+        Some(Timer { operator: self.id, due, by_wall_clock, watermark: self.clock.known() })
     }
 
     fn wake(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {

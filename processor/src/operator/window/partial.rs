@@ -4,15 +4,17 @@
 //! group on ahead of the watermark that would fire it, so the final aggregate judges as if it saw each row.
 
 use arrow::datatypes::SchemaRef;
-use skidway_plan::{Column, RowType, SqlType, WindowAggregateSpec};
+use skidway_plan::{Column, RowKind, RowType, SqlType, WindowAggregateSpec};
 
 use super::WindowEnd;
 use super::groups::Groups;
 use crate::Failure;
 use crate::column::{ColumnBuilder, Value};
-use crate::operator::keyed::Input;
-use crate::operator::{Operator, Output};
+use crate::facts::moment;
+use crate::operator::keyed::{Input, RowBuilder};
+use crate::operator::{Effects, Operator, Output};
 use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
+use crate::skip::quote;
 
 /// Where a partial row has its encoded key.
 pub(in crate::operator) const PARTIAL_KEY_COLUMN: usize = 0;
@@ -122,17 +124,38 @@ impl<'a> PartialRow<'a> {
             _ => unreachable!("a partial row has no NULL"),
         }
     }
+
+    /// Of the rows that it stands for, only their key and their slice are still known.
+    pub fn drop_late(&self, keys: &RowType, effects: &mut Effects) {
+        effects.counters.late_records += self.rows;
+        effects.samples.late.get_or_insert_with(|| {
+            let mut builder = RowBuilder::new(keys);
+            let key =
+                builder.encoded(self.key).and_then(|row| row.end_row(RowKind::Insert)).and_then(|_| builder.finish());
+            let key = key.ok().flatten().map(|key| quote(&key)).unwrap_or_default();
+            format!("one of the group ({key}) from just before {}", moment(self.slice))
+        });
+    }
 }
 
-/// Adds partial rows, but for those whose window is due at `watermark`. Returns how many input rows those stood for.
-pub(super) fn merge_into(groups: &mut Groups, partials: &Rows, watermark: Watermark) -> u64 {
-    let (input, mut late) = (Input::new(0, partials, 0), 0);
-    for PartialRow { key, slice, rows, saved } in (0..partials.len()).map(|row| PartialRow::at(&input, row)) {
-        if WindowEnd(slice).is_due(watermark) {
-            late += rows;
+/// Adds partial rows, but for those whose window is due at `watermark`, which are late.
+pub(super) fn merge_into(
+    groups: &mut Groups,
+    partials: &Rows,
+    watermark: Watermark,
+    keys: &RowType,
+    effects: &mut Effects,
+) {
+    let input = Input::new(0, partials, 0);
+    for row in (0..partials.len()).map(|row| PartialRow::at(&input, row)) {
+        if WindowEnd(row.slice).is_due(watermark) {
+            row.drop_late(keys, effects);
         } else {
-            groups.merge(WindowEnd(slice), key, rows, saved).expect("both ends have the same calls");
+            groups.merge(WindowEnd(row.slice), row.key, row.rows, row.saved).expect("both ends have the same calls");
         }
     }
-    late
+}
+
+pub(super) fn key_type(spec: &WindowAggregateSpec, input: &RowType) -> RowType {
+    spec.keys.iter().map(|key| input.columns[*key].clone()).collect()
 }

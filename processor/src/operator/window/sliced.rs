@@ -7,7 +7,7 @@
 use skidway_plan::{RowType, Time, WindowAggregateSpec};
 
 use super::grid::Grid;
-use super::partial::PartialRow;
+use super::partial::{PartialRow, key_type};
 use super::write_window;
 use super::zone::Zone;
 use crate::Failure;
@@ -24,6 +24,7 @@ pub(in crate::operator) struct SlicedAggregate {
     zone: Zone,
     time: Time,
     takes_partials: bool,
+    key_type: RowType,
     lateness_ms: i64,
     aggregates: Mergeable,
     /// A clock, and the least ends of windows that at that clock still take rows, and have not fired.
@@ -38,6 +39,7 @@ impl SlicedAggregate {
             zone: Zone::new(&spec.zone, spec.time, input),
             time: spec.time,
             takes_partials,
+            key_type: key_type(spec, input),
             lateness_ms: spec.allowed_lateness_ms,
             aggregates: Mergeable::new(&spec.aggregates, input),
             frontier: None,
@@ -102,7 +104,7 @@ impl SlicedAggregate {
         if last_window < live {
             for &(_, row) in rows {
                 match self.takes_partials {
-                    true => cx.out.effects.counters.late_records += PartialRow::at(input, row).rows,
+                    true => PartialRow::at(input, row).drop_late(&self.key_type, cx.out.effects),
                     false => cx.drop_late(input, row),
                 }
             }

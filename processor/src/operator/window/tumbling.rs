@@ -12,6 +12,7 @@ use super::partial::PartialRow;
 use super::shelved::Shelved;
 use super::{WindowEnd, partial};
 use crate::column::{ColumnBuilder, Lane, Value};
+use crate::facts::Timer;
 use crate::operator::keyed::{Input, slices};
 use crate::operator::{Need, Operator, Output, TaskContext};
 use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
@@ -24,7 +25,7 @@ pub(in crate::operator) struct TumblingAggregate {
     groups: Groups,
     shelved: Shelved,
     schema: SchemaRef,
-    key_count: usize,
+    key_type: RowType,
     columns: Vec<ColumnBuilder>,
     watermark: Watermark,
     forwarded: Watermark,
@@ -50,7 +51,7 @@ impl TumblingAggregate {
             groups: Groups::new(spec, input),
             shelved: Shelved::new(restored.shelf(id, task)),
             schema: output.to_arrow(),
-            key_count: spec.keys.len(),
+            key_type: partial::key_type(spec, input),
             columns: output.columns.iter().map(|column| ColumnBuilder::new(&column.sql_type)).collect(),
             watermark,
             forwarded: Watermark::START,
@@ -60,9 +61,12 @@ impl TumblingAggregate {
         })
     }
 
+    fn earliest_window(&self) -> Option<WindowEnd> {
+        self.groups.earliest_window().into_iter().chain(self.shelved.earliest_away()).min()
+    }
+
     fn next_due(&self) -> Option<WindowEnd> {
-        let earliest = self.groups.earliest_window().into_iter().chain(self.shelved.earliest_away()).min();
-        earliest.filter(|window| window.is_due(self.watermark))
+        self.earliest_window().filter(|window| window.is_due(self.watermark))
     }
 
     /// Brings back the groups that `rows` are for.
@@ -84,7 +88,7 @@ impl TumblingAggregate {
         }
         let before = self.groups.len();
         if self.takes_partials {
-            out.effects.counters.late_records += partial::merge_into(&mut self.groups, rows, self.watermark);
+            partial::merge_into(&mut self.groups, rows, self.watermark, &self.key_type, out.effects);
         } else {
             self.groups.add_rows(rows, self.watermark)?.into_iter().for_each(|row| out.effects.drop_late(rows, row));
         }
@@ -115,7 +119,7 @@ impl TumblingAggregate {
     fn fire_batch(&mut self, changes: &mut Changes) -> Result<Rows, Failure> {
         self.shelved.recall_due(&mut self.groups, self.watermark, BATCH_ROWS.min(self.firings_left))?;
         let until = self.shelved.earliest_away().map_or(self.watermark, |end| self.watermark.min(Watermark(end.0 - 1)));
-        let (keys, rest) = self.columns.split_at_mut(self.key_count);
+        let (keys, rest) = self.columns.split_at_mut(self.key_type.columns.len());
         let (labels, results) = rest.split_at_mut(3);
         let (mut len, mut bytes) = (0, 0);
         while len < BATCH_ROWS.min(self.firings_left)
@@ -156,6 +160,11 @@ impl Operator for TumblingAggregate {
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         self.watermark = self.watermark.max(watermark);
         self.fire(out)
+    }
+
+    fn timer(&self) -> Option<Timer> {
+        let due = self.earliest_window()?.0 - 1;
+        Some(Timer { operator: self.id, due, by_wall_clock: false, watermark: self.watermark.known() })
     }
 
     fn open_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {

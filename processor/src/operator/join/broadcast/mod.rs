@@ -18,6 +18,7 @@ use skidway_plan::{Column, JoinSpec, OperatorId, RowType, SqlType};
 use table::Table;
 pub(in crate::operator) use temporal::BroadcastTemporal;
 
+use crate::facts::Timer;
 use crate::key::{self, KeyGroup, KeyGroups};
 use crate::operator::keyed::{Input, KeyColumns, Keyed, Logic, Wiring};
 use crate::operator::{Operator, Output, TaskContext};
@@ -139,6 +140,10 @@ impl<L: BroadcastLogic> Operator for BroadcastJoin<L> {
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         self.watermark = watermark;
         self.big.advance(watermark, out)
+    }
+
+    fn timer(&self) -> Option<Timer> {
+        self.big.timer()
     }
 
     fn open_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
