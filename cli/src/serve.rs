@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<()> {
     for warning in warnings {
         tracing::warn!("{warning}");
     }
-    Ok(skidway_node::serve(settings, NodeOptions { no_jobs: args.no_jobs })?)
+    Ok(skidway_node::serve(settings, NodeOptions { no_jobs: args.no_jobs, ..NodeOptions::default() })?)
 }
 
 fn load(args: &Args) -> Result<Loaded, LoadError> {

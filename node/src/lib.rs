@@ -18,13 +18,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod embedded;
 mod http;
 mod job;
 mod node;
 
 pub use job::{
     Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Restoration, Resumption, StateReport,
-    Submission, Submitted, Supervisor, Update, Updated,
+    Submission, Submitted, Supervisor, Update, Updated, module_limits,
 };
 pub use node::{Node, NodeError, NodeOptions, Signals, serve};
+pub use skidway_config::{Address, NodeSettings};
 pub use skidway_processor::savepoint;

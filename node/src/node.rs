@@ -12,12 +12,14 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::http;
-use crate::job::{Caretaker, Supervisor};
+use crate::job::{Caretaker, Jobs, NativeModules, Supervisor};
 
 #[derive(Clone, Debug, Default)]
 pub struct NodeOptions {
     /// Runs no job here. Jobs can still be listed, stopped and deleted.
     pub no_jobs: bool,
+    /// See [`Self::with_module`].
+    pub modules: NativeModules,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +32,9 @@ pub enum NodeError {
     Failed(String),
     #[error("the node did not stop cleanly: {0}")]
     Stop(io::Error),
+    /// Of a request. The node goes on.
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// A running node. Dropping it without [`Node::stop`] ends it as a crash would.
@@ -41,6 +46,8 @@ pub struct Node {
     stores: Caretaker,
     server: Server,
     http_address: Address,
+    /// The data of a temporary node, which must outlast the server.
+    pub(crate) directory: Option<tempfile::TempDir>,
 }
 
 struct RunningJobs(Supervisor, Handle);
@@ -56,14 +63,22 @@ impl Node {
     pub fn start(settings: NodeSettings, options: NodeOptions) -> Result<Self, NodeError> {
         let (listener, port) = bind_http(&settings)?;
         let http_address = settings.http_advertised_on(port);
-        let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !options.no_jobs };
+        let NodeOptions { no_jobs, modules } = options;
+        let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !no_jobs };
         let server = Server::start(settings, options)?;
         let stores = Caretaker::start(server.broker())
             .map_err(|error| NodeError::Failed(format!("cannot start a thread: {error}")))?;
-        let supervisor = Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone());
+        let supervisor =
+            Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone(), modules);
         server.runtime().spawn(supervisor.jobs.clone().sweep_leases());
         server.runtime().spawn(http::serve(listener, http_address.host.clone(), supervisor.jobs.clone()));
-        Ok(Self { jobs: RunningJobs(supervisor, server.runtime().clone()), stores, server, http_address })
+        Ok(Self {
+            jobs: RunningJobs(supervisor, server.runtime().clone()),
+            stores,
+            server,
+            http_address,
+            directory: None,
+        })
     }
 
     /// Returns once clients can be served, which in a cluster takes a majority of the voters.
@@ -87,6 +102,14 @@ impl Node {
         drop(self.jobs);
         drop(self.stores);
         self.server.stop().map_err(NodeError::Stop)
+    }
+
+    pub(crate) fn jobs(&self) -> &Jobs {
+        &self.jobs.0.jobs
+    }
+
+    pub(crate) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.server.runtime().block_on(work)
     }
 
     async fn ready(&self) -> Result<(), NodeError> {

@@ -98,6 +98,12 @@ impl Client {
         Ok(self.brokers.keys().copied().collect())
     }
 
+    /// The racks of the live brokers that have one, in one attempt.
+    pub fn racks(&mut self) -> Result<BTreeMap<i32, String>> {
+        let brokers = self.metadata(Some(&[]), false)?.brokers.into_iter();
+        Ok(brokers.filter_map(|broker| Some((broker.node_id.0, broker.rack?.to_string()))).collect())
+    }
+
     pub(super) fn broker_address(&mut self, broker: i32) -> Result<Address> {
         if !self.brokers.contains_key(&broker) {
             self.broker_ids()?;

@@ -19,6 +19,8 @@ use crate::client::Client;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// A node that is slower than this over a question is passed over, and the question is asked again.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// The node compiles a module before it answers.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const FIRST_POLL_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_POLL_PAUSE: Duration = Duration::from_millis(100);
@@ -64,6 +66,19 @@ impl Api {
         // Waits for a node that is ready, since the submission itself is sent only once.
         self.list()?;
         self.once(|agent, url| agent.post(url).send_json(submission))
+    }
+
+    /// Stores a module, and gives the name that a job's text calls it by.
+    pub fn upload(&mut self, wasm: &[u8]) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Uploaded {
+            module: String,
+        }
+        let uploaded: Uploaded = self.retry(|agent, url| {
+            let post = agent.post(format!("{}modules", url.trim_end_matches("jobs"))).config();
+            post.timeout_global(Some(UPLOAD_TIMEOUT)).build().content_type("application/wasm").send(wasm)
+        })?;
+        Ok(uploaded.module)
     }
 
     /// The lines of the answer, which go on for as long as the query does.

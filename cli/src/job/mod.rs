@@ -1,15 +1,19 @@
 //! `skidway job`. Each order returns once the job has carried it out.
 
 mod api;
+mod new;
+mod program;
 mod savepoint;
 mod show;
 mod update;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 pub use api::Api;
+use program::JobFile;
+pub use program::load_module;
 use skidway_node::{JobState, JobView, Pending, Restoration, Submission, Submitted};
 
 use crate::options::ClientOptions;
@@ -25,11 +29,18 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Verb {
-    /// Check a Flink SQL file and run it on the cluster
+    /// Write a Rust crate with a job to start from; needs no cluster
+    #[command(after_help = "Example:\n  skidway job new click-counter")]
+    New {
+        /// The directory to create, whose name the crate gets
+        #[arg(value_name = "NAME")]
+        directory: PathBuf,
+    },
+    /// Check a Flink SQL file or a WebAssembly module, and run it on the cluster
     Submit(SubmitArgs),
-    /// Check a Flink SQL file and print its logical and physical graphs; needs no cluster
+    /// Check a job's file and print its logical and physical graphs; needs no cluster
     Explain {
-        #[arg(value_name = "FILE.sql")]
+        #[arg(value_name = "FILE")]
         file: PathBuf,
     },
     /// List jobs
@@ -63,7 +74,7 @@ enum Verb {
         #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
         parallelism: u16,
     },
-    /// Give a job edited SQL, keeping the state that still fits
+    /// Give a job edited SQL or a new module, keeping the state that still fits
     Update(update::Args),
     /// Write a job's state and positions to a file, while it runs
     #[command(after_help = "Example:\n  skidway job savepoint page-views page-views.savepoint")]
@@ -75,7 +86,7 @@ enum Verb {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skidway job submit examples/page-views.sql --parallelism 4")]
 struct SubmitArgs {
-    #[arg(value_name = "FILE.sql")]
+    #[arg(value_name = "FILE")]
     file: PathBuf,
     /// The job's name [default: pipeline.name, or else the file's]
     #[arg(long)]
@@ -102,12 +113,13 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
     let format = options.format;
     match verb {
         Verb::Submit(args) => {
-            let submission = read(&args)?;
-            submit(&mut connect()?, &submission, &args, format)
+            let file = JobFile::read(&args.file)?;
+            submit(&mut connect()?, &file, &args, format)
         }
+        Verb::New { directory } => new::run(&directory, format),
         Verb::Explain { file } => {
-            let sql = read_sql(&file)?;
-            let graphs = skidway_sql::explain(&sql).with_context(|| format!("cannot compile {}", file.display()))?;
+            let graphs =
+                JobFile::read(&file)?.explain().with_context(|| format!("cannot compile {}", file.display()))?;
             format.print(&serde_json::json!({ "graphs": graphs }), |_| graphs.trim_end().to_owned())
         }
         Verb::List => format.print(&connect()?.list()?, |jobs| show::list(jobs)),
@@ -152,17 +164,10 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
     }
 }
 
-fn read_sql(file: &Path) -> Result<String> {
-    std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
-}
-
-fn read(args: &SubmitArgs) -> Result<Submission> {
-    let sql = read_sql(&args.file)?;
+fn submit(api: &mut Api, file: &JobFile, args: &SubmitArgs, format: Format) -> Result<()> {
     let default_name = args.file.file_stem().map(|stem| stem.to_string_lossy().into_owned());
-    Ok(Submission { sql, name: args.name.clone(), default_name, parallelism: args.parallelism })
-}
-
-fn submit(api: &mut Api, submission: &Submission, args: &SubmitArgs, format: Format) -> Result<()> {
+    let submission =
+        &Submission { sql: file.upload(api)?, name: args.name.clone(), default_name, parallelism: args.parallelism };
     let options = Restoration { drop_state: args.drop_state, skip_lost: args.skip_lost };
     let submitted = match &args.from_savepoint {
         Some(path) => api.restore(submission, options, &savepoint::open(path)?),

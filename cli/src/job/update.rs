@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use skidway_node::{StateReport, Update, Updated};
 
-use super::{Api, await_change, read_sql, show};
+use super::{Api, JobFile, await_change, show};
 use crate::output::{Format, note, print, printable};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skidway job update page-views examples/page-views.sql --dry-run")]
 pub(super) struct Args {
     name: String,
-    #[arg(value_name = "FILE.sql")]
+    #[arg(value_name = "FILE")]
     file: PathBuf,
     /// Only say which state would be kept, start empty or be dropped
     #[arg(long)]
@@ -23,7 +23,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(api: &mut Api, Args { name, file, dry_run, drop_state }: Args, format: Format) -> Result<()> {
-    let mut update = Update { sql: read_sql(&file)?, dry_run: true, drop_state, if_revision: None };
+    let mut update = Update { sql: JobFile::read(&file)?.upload(api)?, dry_run: true, drop_state, if_revision: None };
     let context = || format!("cannot update job {name:?} to {}", file.display());
     let planned = api.update(&name, &update).with_context(context)?;
     let is_refused = !planned.state.dropped.is_empty() && !drop_state;

@@ -3,6 +3,7 @@
 mod alter;
 mod consume;
 mod create;
+mod custom;
 mod describe;
 mod input;
 mod produce;

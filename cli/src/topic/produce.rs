@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use skidway_protocol::Codec;
 use skidway_protocol::partitioner::Strategy;
 
+use super::custom::{self, Custom};
 use super::input::{self, Input, Wanted};
 use super::sender::Sender;
 use crate::Misuse;
@@ -53,6 +54,10 @@ pub struct Args {
     /// Send every record to this partition
     #[arg(short, long, value_name = "N", conflicts_with = "partitioner")]
     partition: Option<i32>,
+    /// Choose each record's partition with this partitioner of a WebAssembly module
+    #[arg(long, value_name = "FILE.wasm:NAME", value_parser = custom::named)]
+    #[arg(conflicts_with_all = ["partitioner", "partition", "dry_run"])]
+    custom_partitioner: Option<custom::Named>,
     /// none, gzip, snappy, lz4 or zstd
     #[arg(short = 'z', long, aliases = ["codec", "compression-codec"], value_name = "CODEC", default_value = "none")]
     compression: Codec,
@@ -105,15 +110,19 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     };
     let failure = || format!("cannot produce to topic {:?}", args.name);
     let mut sender = Sender::new(options.connect()?, &args.name, strategy, args.compression).with_context(failure)?;
+    let load = |named| Custom::load(named, &mut options.connect()?, &args.name);
+    let custom = args.custom_partitioner.as_ref().map(load).transpose()?;
 
     let is_stream = input.is_stream();
     if !is_stream {
-        input.each("Checking", |line, _| sender.check(&record(&args, line)?)).context("nothing was produced")?;
+        input
+            .each("Checking", |line, _| sender.check(&placed(record(&args, line)?, custom.as_ref())?))
+            .context("nothing was produced")?;
     }
     let (mut is_first, mut looked_whole) = (true, false);
     let outcome = input.each("Producing", |line, more_is_ready| {
         looked_whole |= std::mem::take(&mut is_first) && !args.records && is_consumed_record(line);
-        let record = record(&args, line)?;
+        let record = placed(record(&args, line)?, custom.as_ref())?;
         if is_stream {
             sender.check(&record)?;
         }
@@ -128,6 +137,13 @@ pub fn run(args: Args, options: &ClientOptions) -> Result<()> {
     }
     let result = json!({"topic": args.name, "records": records});
     options.format.print(&result, |_| format!("Produced {} to {}.", count(records, "record"), args.name))
+}
+
+fn placed<'a>(record: Envelope<'a>, custom: Option<&Custom>) -> Result<Envelope<'a>> {
+    match custom {
+        Some(custom) => custom.place(record),
+        None => Ok(record),
+    }
 }
 
 fn rehearse(args: &Args, mut input: Input) -> Result<()> {

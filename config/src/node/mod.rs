@@ -196,6 +196,11 @@ settings! {
         /// How long a node that has joined or come back must stay live before running jobs spread onto it. With -1
         /// they do so only when they next restart.
         "job.rebalance.delay.ms" => job_rebalance_delay_ms: i64 = 10_000, min -1;
+        /// The most memory that one task's instance of a WebAssembly module may have, and the most that it may add to
+        /// its state in one batch.
+        "job.wasm.memory.max.bytes" => job_wasm_memory_max_bytes: i32 = 256 * MIB, min 1;
+        /// The longest that a WebAssembly module may work on one batch.
+        "job.wasm.batch.max.ms" => job_wasm_batch_max_ms: i32 = 10_000, min 1;
     }
     with {
         /// What a topic gets where it sets nothing itself: `message.max.bytes`, `log.retention.ms` and the like.

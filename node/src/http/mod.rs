@@ -1,6 +1,7 @@
 //! The HTTP API: `/health`, and jobs and queries under `/api/v1`. Every error is `{"error": "the cause"}`.
 
 mod jobs;
+mod modules;
 mod origin;
 mod queries;
 mod why;
@@ -30,7 +31,7 @@ pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, job
         .route("/health", get(health))
         .route("/api/v1/queries", post(queries::run))
         .route("/api/v1/jobs/{name}/why", get(why::explain))
-        .nest("/api/v1", jobs::routes())
+        .nest("/api/v1", jobs::routes().merge(modules::routes()))
         .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
         .method_not_allowed_fallback(async || {
             ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())

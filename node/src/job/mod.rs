@@ -3,6 +3,7 @@
 mod changelog;
 mod chores;
 mod log;
+mod modules;
 mod orders;
 mod peers;
 mod placement;
@@ -27,6 +28,9 @@ use skidway_processor::{Host, Site, Stores};
 use skidway_protocol::ErrorCode;
 use tokio::sync::Semaphore;
 
+use self::modules::Modules;
+pub(crate) use self::modules::NativeModules;
+pub use self::modules::module_limits;
 use self::peers::BrokerPeers;
 use self::record::JobRecord;
 use self::status::Controls;
@@ -43,6 +47,7 @@ const CATCH_UP_TIMEOUT_MS: u64 = 5_000;
 pub(crate) struct Jobs {
     pub broker: Arc<Broker>,
     controls: Controls,
+    modules: Modules,
     site: Arc<Site>,
     queries: Arc<Semaphore>,
 }
@@ -67,14 +72,15 @@ impl From<Refusal> for JobError {
 }
 
 impl Jobs {
-    pub fn new(broker: Arc<Broker>, host: Arc<dyn Host>, stores: Stores) -> Arc<Self> {
+    pub fn new(broker: Arc<Broker>, host: Arc<dyn Host>, stores: Stores, native: NativeModules) -> Arc<Self> {
         Arc::new_cyclic(|jobs| {
             let peers = Arc::new(BrokerPeers { broker: broker.clone(), jobs: jobs.clone() });
             let site = Site::new(broker.node_id(), host, Some(peers), stores);
             let theirs = Arc::downgrade(&site);
             broker.set_task_handler(Box::new(move |request| Some(theirs.upgrade()?.answer(request))));
             let controls = Controls::answering_for(&broker);
-            Self { broker, controls, site, queries: Arc::new(Semaphore::new(query::MAX_QUERIES)) }
+            let modules = Modules::new(&broker.settings(), native);
+            Self { broker, controls, modules, site, queries: Arc::new(Semaphore::new(query::MAX_QUERIES)) }
         })
     }
 
@@ -118,8 +124,9 @@ impl Jobs {
     }
 
     async fn compile(&self, sql: String, kept_columns: BTreeSet<u64>) -> Result<JobPlan, JobError> {
-        let compiled =
-            self.site.host.run("job-compile", async move { skidway_sql::compile_keeping(&sql, &kept_columns) }).await;
+        let programs = self.programs(&sql).await?;
+        let compile = async move { skidway_sql::compile_with(&sql, &kept_columns, &programs) };
+        let compiled = self.site.host.run("job-compile", compile).await;
         let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the job: {error}")))?;
         compiled.map_err(|error| JobError::Invalid(error.to_string()))
     }

@@ -8,7 +8,7 @@ use skidway_processor::{Host, Stores};
 use tokio::sync::oneshot;
 
 use super::placement::{Placement, Shutdown, is_responsible};
-use super::{JobView, Jobs, Submission};
+use super::{JobView, Jobs, NativeModules, Submission};
 
 /// How long jobs get to commit their open epochs when the node stops.
 const STOP_GRACE_MS: u64 = 3_000;
@@ -24,11 +24,11 @@ pub struct Supervisor {
 impl Supervisor {
     /// With all state in memory.
     pub fn start(broker: Arc<Broker>, host: Arc<dyn Host>) -> Self {
-        Self::with_stores(broker, host, Stores::default())
+        Self::with_stores(broker, host, Stores::default(), NativeModules::new())
     }
 
-    pub(crate) fn with_stores(broker: Arc<Broker>, host: Arc<dyn Host>, stores: Stores) -> Self {
-        let (jobs, shutdown) = (Jobs::new(broker, host, stores), Arc::new(Latest::new(Shutdown::No)));
+    pub(crate) fn with_stores(broker: Arc<Broker>, host: Arc<dyn Host>, stores: Stores, native: NativeModules) -> Self {
+        let (jobs, shutdown) = (Jobs::new(broker, host, stores, native), Arc::new(Latest::new(Shutdown::No)));
         let supervisor = Self { jobs, shutdown, has_ended: Arc::default() };
         supervisor.jobs.broker.host().spawn(Lane::Io, supervisor.clone().supervise());
         supervisor

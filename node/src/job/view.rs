@@ -17,6 +17,15 @@ pub struct Submission {
     pub parallelism: Option<u16>,
 }
 
+impl Submission {
+    /// The job of a module that [`NodeOptions::with_module`](crate::NodeOptions::with_module) has named `module`.
+    /// The job gets that name too.
+    pub fn native(module: &str) -> Self {
+        let sql = format!("EXECUTE MODULE '{}{}'", super::modules::NATIVE_PREFIX, module.replace('\'', "''"));
+        Self { sql, name: Some(module.into()), ..Self::default() }
+    }
+}
+
 /// The body of `POST /api/v1/queries`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

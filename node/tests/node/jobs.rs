@@ -30,7 +30,7 @@ fn a_node_without_jobs_holds_them_but_can_stop_and_delete_them() {
     node.start_copying();
     drop(node);
 
-    let node = Embedded::start(directory.path(), NodeOptions { no_jobs: true });
+    let node = Embedded::start(directory.path(), NodeOptions { no_jobs: true, ..NodeOptions::default() });
     node.produce(2);
     assert_eq!(node.wait_for_state("restarting")["error"], "no live node runs jobs");
     node.order("POST", "/stop");

@@ -15,5 +15,7 @@ mod wasm;
 
 pub use native::NativeModule;
 pub use partitioner::Layout;
-pub use program::Program;
+pub use program::{Program, Programs};
+pub use skidway_plan::{Exported, Partitioner};
+pub use skidway_sdk::Partition;
 pub use wasm::{Limits, ModuleHash, Sandbox};

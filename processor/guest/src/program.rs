@@ -1,8 +1,9 @@
 //! A module that has said what it holds.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use skidway_plan::{Exported, GuestError, JobPlan};
+use skidway_plan::{Exported, GuestError, JobPlan, Modules};
 use skidway_sdk::interface::{Manifest, request};
 
 use crate::code::{Code, Pool, quoted};
@@ -15,6 +16,28 @@ const MAX_MANIFEST_BYTES: usize = 1 << 20;
 pub struct Program {
     pub(crate) code: Arc<dyn Code>,
     pub(crate) manifest: Manifest,
+}
+
+/// The modules of one script, by the names that it gives them.
+pub struct Programs {
+    pub by_name: BTreeMap<String, Arc<Program>>,
+    pub layout: Layout,
+}
+
+impl Programs {
+    fn get(&self, module: &str) -> Result<&Program, GuestError> {
+        self.by_name.get(module).map(Arc::as_ref).ok_or_else(|| GuestError(format!("there is no module '{module}'")))
+    }
+}
+
+impl Modules for Programs {
+    fn job(&self, module: &str) -> Result<JobPlan, GuestError> {
+        self.get(module)?.plan(&self.layout)
+    }
+
+    fn find(&self, module: &str, name: &str) -> Result<Exported, GuestError> {
+        self.get(module)?.find(name, &self.layout)
+    }
 }
 
 impl Program {
@@ -35,7 +58,7 @@ impl Program {
     }
 
     /// The plan of the module's job.
-    pub fn plan(&self, layout: &Layout) -> Result<JobPlan, GuestError> {
+    fn plan(&self, layout: &Layout) -> Result<JobPlan, GuestError> {
         let no_job = || GuestError("the module has no job; its functions are used with CREATE FUNCTION in SQL".into());
         lower::plan(self, self.manifest.job.as_ref().ok_or_else(no_job)?, layout)
     }

@@ -179,8 +179,10 @@ impl PartialEq for dyn Partitioner {
 
 impl Eq for dyn Partitioner {}
 
-/// The modules that a SQL script may take functions from.
-pub trait Functions: Sync {
+/// The modules that a script names, by the names that it gives them.
+pub trait Modules: Sync {
+    fn job(&self, module: &str) -> Result<crate::JobPlan, GuestError>;
+
     /// What the module exports under `name`.
     fn find(&self, module: &str, name: &str) -> Result<Exported, GuestError>;
 }

@@ -32,8 +32,8 @@ pub use graph::{
     PlanError, StateSettings,
 };
 pub use guest::{
-    Call, Emitted, Entries, Event, Exported, Functions, GuestError, GuestHeader, GuestRole, GuestSpec, GuestState,
-    KeyAndValue, Partitioner, Reply, Stage, StageTask, guest_column, guest_entry,
+    Call, Emitted, Entries, Event, Exported, GuestError, GuestHeader, GuestRole, GuestSpec, GuestState, KeyAndValue,
+    Modules, Partitioner, Reply, Stage, StageTask, guest_column, guest_entry,
 };
 pub use join::{JoinKey, JoinKind, JoinMode, JoinSpec};
 pub use rank::{RankMode, RankSpec, SortKey};

@@ -62,8 +62,10 @@ impl Edge {
 impl Node {
     /// A source's positions do not count.
     pub fn keeps_state(&self) -> bool {
-        self.inputs.iter().any(Edge::leads_to_state)
-            || matches!(&self.operator, Operator::Guest(spec) if spec.is_stateful())
+        match &self.operator {
+            Operator::Guest(spec) => spec.is_stateful(),
+            _ => self.inputs.iter().any(Edge::leads_to_state),
+        }
     }
 }
 

@@ -11,12 +11,13 @@ use crate::relation::{Node, Relation, Windowing};
 const MAX_LINE_CHARACTERS: usize = 500;
 
 pub(crate) fn explain(outputs: &[Output], plan: &JobPlan) -> String {
-    let mut text = "Logical graph\n".to_owned();
+    // A module's job has only a physical graph.
+    let mut text = if outputs.is_empty() { "" } else { "Logical graph\n" }.to_owned();
     for output in outputs {
         line(&mut text, 1, &format!("Insert into {}", output.sink.table));
         logical(&mut text, &output.rows, 2);
     }
-    text.push_str("\nPhysical graph\n");
+    text.push_str(if outputs.is_empty() { "Physical graph\n" } else { "\nPhysical graph\n" });
     for (index, node) in plan.nodes().iter().enumerate() {
         let edges = node.inputs.iter().map(|edge| {
             let name = |&key: &usize| &*plan.node(edge.from).output.columns[key].name;

@@ -19,10 +19,12 @@ mod syntax;
 mod types;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::thread;
 
-use skidway_plan::{JobPlan, RowType};
+use skidway_plan::{JobPlan, Modules, RowType};
 
+use catalog::NoModules;
 pub use error::SqlError;
 pub use shell::{Cells, Query};
 
@@ -35,12 +37,29 @@ pub fn compile(sql: &str) -> Result<JobPlan, SqlError> {
 
 /// As [`compile`], but operators also store those of an earlier plan's [`JobPlan::stored_columns`] that they have.
 pub fn compile_keeping(sql: &str, stored_columns: &BTreeSet<u64>) -> Result<JobPlan, SqlError> {
-    on_own_stack(|| script::compile(sql, stored_columns).map(|(_, plan)| plan))
+    compile_with(sql, stored_columns, &NoModules)
+}
+
+/// As [`compile_keeping`], for a script that may name modules.
+pub fn compile_with(sql: &str, stored_columns: &BTreeSet<u64>, modules: &dyn Modules) -> Result<JobPlan, SqlError> {
+    on_own_stack(|| script::compile(sql, stored_columns, modules).map(|(_, plan)| plan))
+}
+
+/// Each module that a script names, and the bytes of `sql` that name it, quotes included.
+pub fn named_modules(sql: &str) -> Vec<(String, Range<usize>)> {
+    syntax::named_modules(sql)
 }
 
 /// The logical and physical graphs of a script that [`compile`] accepts, as text for people.
 pub fn explain(sql: &str) -> Result<String, SqlError> {
-    on_own_stack(|| script::compile(sql, &BTreeSet::new()).map(|(outputs, plan)| explain::explain(&outputs, &plan)))
+    explain_with(sql, &NoModules)
+}
+
+/// As [`explain`], for a script that may name modules.
+pub fn explain_with(sql: &str, modules: &dyn Modules) -> Result<String, SqlError> {
+    on_own_stack(|| {
+        script::compile(sql, &BTreeSet::new(), modules).map(|(outputs, plan)| explain::explain(&outputs, &plan))
+    })
 }
 
 /// Compiles a script that ends with a `SELECT`, where a job's has its `INSERT`.

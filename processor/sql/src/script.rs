@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use skidway_plan::{Changes, JobPlan};
+use skidway_plan::{Changes, JobPlan, Modules};
 use sqlparser::ast::Ident;
 
 use crate::bind::{Planner, check_distinct, define_table, rename, with_options};
-use crate::catalog::{Catalog, Entry, Notices, Settings, sink};
+use crate::catalog::{Catalog, Entry, Notices, Settings, module_job, sink};
 use crate::error::{Result, SqlError, refuse, suggestion};
 use crate::expression::Expr;
 use crate::function::cast::{convert, resize};
@@ -18,6 +18,7 @@ use crate::types::Type;
 
 pub(crate) fn declare(
     statements: Vec<Statement>,
+    modules: &dyn Modules,
     budget: &Budget,
     notices: &mut Notices,
 ) -> Result<(Settings, Catalog)> {
@@ -45,6 +46,7 @@ pub(crate) fn declare(
                 let rows = rename(rows, &view.columns.iter().collect::<Vec<_>>())?;
                 catalog.create(&creation, Entry { table: None, rows })?;
             }
+            Statement::CreateFunction(definition) => catalog.functions.create(&definition, modules)?,
             Statement::Drop { name, temporary, if_exists } => catalog.remove(&name, temporary, if_exists)?,
         }
     }
@@ -52,10 +54,17 @@ pub(crate) fn declare(
 }
 
 /// The job's queries, and the operators that they became.
-pub(crate) fn compile(text: &str, stored_columns: &BTreeSet<u64>) -> Result<(Vec<Output>, JobPlan)> {
+pub(crate) fn compile(
+    text: &str,
+    stored_columns: &BTreeSet<u64>,
+    modules: &dyn Modules,
+) -> Result<(Vec<Output>, JobPlan)> {
     let script = syntax::parse(text)?;
+    if let Some(module) = &script.module {
+        return Ok((Vec::new(), module_job(&script.statements, module, modules)?));
+    }
     let (budget, mut notices) = (&Budget::default(), Notices::default());
-    let (settings, mut catalog) = declare(script.statements, budget, &mut notices)?;
+    let (settings, mut catalog) = declare(script.statements, modules, budget, &mut notices)?;
     let (mut outputs, mut size) = (Vec::new(), 0);
     for insert in &script.inserts {
         create_from_query(insert, &mut catalog, &settings, budget)?;
@@ -107,8 +116,8 @@ fn output(
         return refuse(at, format!("'{name}' is a view; INSERT INTO needs a table"));
     };
     let (sink, columns) = match &insert.options[..] {
-        [] => sink(table, notices)?,
-        options => sink(&with_options(&insert.table, options, catalog, zone, budget)?.0, notices)?,
+        [] => sink(table, &catalog.functions, notices)?,
+        options => sink(&with_options(&insert.table, options, catalog, zone, budget)?.0, &catalog.functions, notices)?,
     };
     let rows = Planner::new(catalog, settings, budget, name).query(&insert.query)?;
     if let Some(clause) = rows.updated_by.filter(|_| sink.accepts() == Changes::Inserts) {

@@ -10,7 +10,7 @@ use sqlparser::ast::{self, LimitClause};
 use sqlparser::tokenizer::Location;
 
 use crate::bind::Planner;
-use crate::catalog::{Notices, Settings};
+use crate::catalog::{NoModules, Notices, Settings};
 use crate::error::{Result, SqlError, refuse};
 use crate::expression::Expr;
 use crate::function::cast::convert;
@@ -48,7 +48,7 @@ pub(crate) fn declared(text: &str) -> Result<Vec<String>> {
     if let Some(query) = query {
         return refuse(query_position(&query), "expected SET, CREATE or DROP");
     }
-    let (_, catalog) = declare(statements, &Budget::default(), &mut Notices::default())?;
+    let (_, catalog) = declare(statements, &NoModules, &Budget::default(), &mut Notices::default())?;
     Ok(catalog.names())
 }
 
@@ -57,7 +57,7 @@ fn bind(text: &str, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Bo
         return refuse(Location::new(1, 1), "the script must end with a SELECT");
     };
     let budget = Budget::default();
-    let (settings, catalog) = declare(statements, &budget, notices)?;
+    let (settings, catalog) = declare(statements, &NoModules, &budget, notices)?;
     let rows = Planner::new(&catalog, &settings, &budget, "query").query(&query)?;
     catalog.note_hints(notices);
     Ok((rows, settings, query))

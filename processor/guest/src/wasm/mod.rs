@@ -47,6 +47,9 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    /// One record of a topic holds a module.
+    pub const MAX_MODULE_BYTES: usize = 16 << 20;
+
     pub fn new(limits: Limits, directory: Option<PathBuf>) -> Self {
         Self { limits, directory, engine: OnceLock::new(), loaded: Mutex::default(), compiling: Mutex::default() }
     }
@@ -57,6 +60,10 @@ impl Sandbox {
 
     /// Compiles and checks a module, unless that has been done. This may block for seconds.
     pub fn load(&self, wasm: &[u8]) -> Result<Arc<Program>, GuestError> {
+        if wasm.len() > Self::MAX_MODULE_BYTES {
+            let (len, most) = (wasm.len(), Self::MAX_MODULE_BYTES);
+            return Err(GuestError(format!("it has {len} bytes, and {most} is the most; build it with --release")));
+        }
         let hash = ModuleHash::of(wasm);
         let _turn = self.compiling.lock();
         if let Some(program) = self.loaded(hash) {

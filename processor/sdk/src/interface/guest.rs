@@ -42,7 +42,9 @@ pub fn call(define: fn() -> Module, len: usize) -> u64 {
     INSTANCE.with_borrow_mut(|Instance { module, request, reply }| {
         let module = module.get_or_insert_with(|| {
             std::panic::set_hook(Box::new(|panic| {
-                let message = panic.to_string().replacen('\n', " ", 1);
+                let (payload, place) = (panic.payload(), panic.location().map(ToString::to_string));
+                let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+                let message = format!("panicked: {} ({})", text.unwrap_or("no message"), place.unwrap_or_default());
                 // SAFETY: the host only reads these bytes.
                 unsafe { fail(message.as_ptr(), message.len()) }
             }));

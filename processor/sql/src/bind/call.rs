@@ -102,6 +102,10 @@ impl Binder<'_> {
         if let Some(window) = syntax.over {
             return self.over(&syntax, window);
         }
+        if self.functions.has(&name) {
+            let arguments = self.bind_all(positional(syntax.name, arguments_of(function)?.1)?)?;
+            return placed(at, self.functions.call(&name, arguments, self.zone));
+        }
         if name == "PROCTIME" && arguments_of(function)?.1.is_empty() {
             return Ok(Expr::processing_time());
         }

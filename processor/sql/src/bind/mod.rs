@@ -98,7 +98,7 @@ impl<'a> Planner<'a> {
     }
 
     fn binder<'b>(&'b self, scope: &'b Scope) -> Binder<'b> {
-        Binder::new(scope, self.zone, self.budget)
+        Binder::new(scope, self.zone, &self.catalog.functions, self.budget)
     }
 }
 

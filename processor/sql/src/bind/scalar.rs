@@ -8,6 +8,7 @@ use super::group::Grouping;
 use super::over::Overs;
 use super::scope::Scope;
 use super::{literal, placed};
+use crate::catalog::UserFunctions;
 use crate::error::{Result, refuse};
 use crate::expression::Expr;
 use crate::function::arithmetic::{Arithmetic, negate};
@@ -25,6 +26,7 @@ use crate::types::Type;
 pub(super) struct Binder<'a> {
     pub scope: &'a Scope,
     pub zone: &'a TimeZone,
+    pub functions: &'a UserFunctions,
     /// Present where aggregates may be called.
     pub grouping: Option<Grouping>,
     /// Present where `OVER` may be.
@@ -38,10 +40,11 @@ pub(super) struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(scope: &'a Scope, zone: &'a TimeZone, budget: &'a Budget) -> Self {
+    pub(super) fn new(scope: &'a Scope, zone: &'a TimeZone, functions: &'a UserFunctions, budget: &'a Budget) -> Self {
         Self {
             scope,
             zone,
+            functions,
             budget,
             grouping: None,
             overs: None,
@@ -53,7 +56,7 @@ impl<'a> Binder<'a> {
 
     /// A binder for an aggregate's arguments, in which no other aggregate may be called.
     pub(super) fn inner(&self) -> Self {
-        Self { depth: self.depth, ..Self::new(self.scope, self.zone, self.budget) }
+        Self { depth: self.depth, ..Self::new(self.scope, self.zone, self.functions, self.budget) }
     }
 
     pub(super) fn bind(&mut self, expr: &ast::Expr) -> Result<Expr> {

@@ -53,14 +53,14 @@ pub(crate) fn define_table(
     let (mut fields, mut projection) = (Vec::new(), Vec::new());
     for column in &columns {
         let value = match &column.kind {
-            ColumnKind::Computed(expr) => Binder::new(&scope, zone, budget).bind(expr)?,
+            ColumnKind::Computed(expr) => Binder::new(&scope, zone, &catalog.functions, budget).bind(expr)?,
             _ => scope.resolve(None, &column.name)?,
         };
         fields.push(Field::of(column.name.value.clone(), &value, &scope.fields));
         projection.push(value.inline(&declared));
     }
     let watermark =
-        watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, zone, budget)).transpose()?;
+        watermark.map(|(column, expr)| event_time(&column, &expr, &mut fields, catalog, zone, budget)).transpose()?;
     let watermark = watermark.map(|watermark| watermark.inline(&projection));
     if watermark.as_ref().is_some_and(Expression::reads_watermark) {
         return refuse(name.span.start, "a WATERMARK cannot be computed from CURRENT_WATERMARK");
@@ -116,6 +116,7 @@ fn event_time(
     column: &Ident,
     watermark: &ast::Expr,
     fields: &mut [Field],
+    catalog: &Catalog,
     zone: &TimeZone,
     budget: &Budget,
 ) -> Result<Expr> {
@@ -133,7 +134,7 @@ fn event_time(
         );
     };
     fields[index].role = Role::EventTime;
-    let value = Binder::new(&scope, zone, budget).bind(watermark)?;
+    let value = Binder::new(&scope, zone, &catalog.functions, budget).bind(watermark)?;
     if !value.ty.carrier().is_event_time() {
         return refuse(
             position(watermark),

@@ -7,6 +7,7 @@ mod connector;
 mod datagen;
 mod format;
 mod kafka;
+mod module;
 mod options;
 mod pulsar;
 mod settings;
@@ -21,6 +22,7 @@ use skidway_plan::JobPlan;
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Location;
 
+pub(crate) use module::{NoModules, UserFunctions, module_job};
 pub(crate) use settings::Settings;
 pub(crate) use sink::sink;
 pub(crate) use source::{source, watermark};
@@ -86,6 +88,7 @@ pub(crate) struct Entry {
 /// A temporary table or view hides a permanent one of the same name.
 #[derive(Default)]
 pub(crate) struct Catalog {
+    pub functions: UserFunctions,
     entries: BTreeMap<(String, bool), Entry>,
     /// The hints of its views' and the job's queries that have no effect.
     passed_over: RefCell<BTreeSet<String>>,

@@ -3,16 +3,16 @@
 use skidway_plan::{Column, Destination, Format, JsonOptions, Payload, SinkMetadata, SinkPartitioner, SinkSpec};
 
 use super::connector::{self, Connector};
-use super::{Notices, StoredColumn, Table, kafka};
+use super::{Notices, StoredColumn, Table, UserFunctions, kafka};
 use crate::error::{Result, refuse};
 use crate::relation::Field;
 use crate::syntax::Setting;
 
 /// The sink, and its columns with their declared types.
-pub(crate) fn sink(table: &Table, notices: &mut Notices) -> Result<(SinkSpec, Vec<Field>)> {
+pub(crate) fn sink(table: &Table, functions: &UserFunctions, notices: &mut Notices) -> Result<(SinkSpec, Vec<Field>)> {
     let (connector, table) = connector::resolve(table, notices)?;
     let spec = match connector {
-        Connector::Kafka | Connector::UpsertKafka => topic_sink(&table, connector, notices)?,
+        Connector::Kafka | Connector::UpsertKafka => topic_sink(&table, connector, functions, notices)?,
         Connector::Print => {
             table.check_names(&["connector", "print-identifier", "standard-error"], &["sink.parallelism"], notices)?;
             let identifier = table.option("print-identifier").map(|option| option.value.clone());
@@ -52,7 +52,12 @@ fn without_topics(table: &Table, destination: Destination) -> Result<SinkSpec> {
     })
 }
 
-fn topic_sink(table: &Table, connector: Connector, notices: &mut Notices) -> Result<SinkSpec> {
+fn topic_sink(
+    table: &Table,
+    connector: Connector,
+    functions: &UserFunctions,
+    notices: &mut Notices,
+) -> Result<SinkSpec> {
     let (records, upsert) = (kafka::records(table, connector, notices)?, connector == Connector::UpsertKafka);
     let (name, at) = (&table.name.value, table.name.span.start);
     if let Some(pattern) = table.option("topic-pattern") {
@@ -88,7 +93,7 @@ fn topic_sink(table: &Table, connector: Connector, notices: &mut Notices) -> Res
         key: records.key_format.map(|format| payload(format, records.key_fields)),
         value: payload(records.value_format, records.value_fields),
         metadata,
-        partitioner: partitioner(table, upsert)?,
+        partitioner: partitioner(table, upsert, functions)?,
     })
 }
 
@@ -111,8 +116,11 @@ fn metadata(table: &Table) -> Result<Vec<(SinkMetadata, usize)>> {
     Ok(metadata)
 }
 
-fn partitioner(table: &Table, upsert: bool) -> Result<SinkPartitioner> {
+fn partitioner(table: &Table, upsert: bool, functions: &UserFunctions) -> Result<SinkPartitioner> {
     let Some(option) = table.option("sink.partitioner") else { return Ok(SinkPartitioner::Default) };
+    if let Some(partitioner) = functions.partitioner(&option.value).filter(|_| !upsert) {
+        return Ok(SinkPartitioner::Custom(partitioner));
+    }
     Ok(match option.one_of(&["default", "round-robin", "random", "fixed"])? {
         "default" => SinkPartitioner::Default,
         _ if upsert => return option.unsupported("an upsert table keeps each key's changes on one partition"),

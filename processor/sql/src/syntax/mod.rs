@@ -8,6 +8,7 @@ mod dialect;
 mod hint;
 mod json;
 mod like;
+mod module;
 mod position;
 mod table;
 
@@ -19,6 +20,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace
 pub(crate) use data_type::DeclaredType;
 pub(crate) use dialect::{TABLE_ARGUMENT, cast_target};
 pub(crate) use hint::{hinted_table_name, parse_hints};
+pub(crate) use module::{FunctionDefinition, Quoted, named_modules};
 pub(crate) use position::{position, query_position};
 pub(crate) use table::{ColumnDefinition, ColumnKind, TableDefinition};
 
@@ -33,6 +35,7 @@ pub(crate) enum Statement {
     /// Only a whole script has one, as its `INSERT`.
     CreateTableAs(Box<Insert>),
     CreateView(Creation, ViewDefinition),
+    CreateFunction(FunctionDefinition),
     Drop {
         name: Ident,
         temporary: bool,
@@ -45,6 +48,8 @@ pub(crate) enum Statement {
 pub(crate) struct Script {
     pub statements: Vec<Statement>,
     pub inserts: Vec<Insert>,
+    /// The module whose job it runs in their place.
+    pub module: Option<Quoted>,
 }
 
 /// `'key' = 'value'`.
@@ -141,11 +146,11 @@ fn tokenize(dialect: &FlinkDialect, text: &str) -> Result<Vec<TokenWithSpan>> {
 }
 
 fn script(parser: &mut Parser) -> Result<Script> {
-    let mut script = Script { statements: Vec::new(), inserts: Vec::new() };
+    let mut script = Script { statements: Vec::new(), inserts: Vec::new(), module: None };
     loop {
         while parser.consume_token(&Token::SemiColon) {}
         let at = here(parser);
-        match (parser.peek_token_ref().token == Token::EOF, script.inserts.is_empty()) {
+        match (parser.peek_token_ref().token == Token::EOF, script.inserts.is_empty() && script.module.is_none()) {
             (true, true) => return refuse(at, "the script has no INSERT INTO, so there is nothing to run"),
             (true, false) => return Ok(script),
             (false, false) => {
@@ -159,6 +164,8 @@ fn script(parser: &mut Parser) -> Result<Script> {
         }
         if words(parser, "EXECUTE STATEMENT SET BEGIN") || words(parser, "BEGIN STATEMENT SET") {
             script.inserts = statement_set(parser)?;
+        } else if words(parser, "EXECUTE MODULE") {
+            script.module = Some(module::module(parser)?);
         } else if words(parser, "INSERT") || words(parser, "EXECUTE INSERT") {
             script.inserts.push(insert(parser)?);
         } else {
@@ -204,7 +211,7 @@ fn create(parser: &mut Parser) -> Result<Statement> {
     let temporary = words(parser, "TEMPORARY");
     let at = here(parser);
     if words(parser, "FUNCTION") || words(parser, "SYSTEM FUNCTION") {
-        return refuse(at, "CREATE FUNCTION is not supported; use the built-in functions");
+        return module::function(parser).map(Statement::CreateFunction);
     }
     if words(parser, "CATALOG") || words(parser, "DATABASE") {
         return refuse(at, "catalogs and databases are not supported; create the tables in the script");

@@ -115,7 +115,7 @@ fn a_broken_script_is_refused_where_it_breaks() {
     ]);
     assert_refused("^", "no INSERT INTO");
     assert_refused("^SELECT 1", "INSERT INTO");
-    assert_refused("CREATE ^FUNCTION f AS 'a.B'", "CREATE FUNCTION is not supported");
+    assert_refused("CREATE FUNCTION f AS 'a.B' ^LANGUAGE JAVA", "write it in Rust");
     assert_refused("CREATE TABLE t (a INT\n  ^b INT)", "a comma or )");
     assert_refused("CREATE TABLE t (a DECIMAL(^39))", "from 1 to 38");
     assert_refused(

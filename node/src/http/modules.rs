@@ -1,0 +1,28 @@
+//! Uploading a WebAssembly module, which a job's text then names by the hash in the answer.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use bytes::Bytes;
+use serde_json::{Value, json};
+use skidway_guest::Sandbox;
+
+use super::ApiError;
+use crate::job::Jobs;
+
+pub(super) fn routes() -> Router<Arc<Jobs>> {
+    Router::new().route("/modules", post(upload).layer(DefaultBodyLimit::max(Sandbox::MAX_MODULE_BYTES)))
+}
+
+async fn upload(
+    State(jobs): State<Arc<Jobs>>,
+    wasm: Result<Bytes, BytesRejection>,
+) -> Result<(StatusCode, Json<Value>), ApiError> {
+    let wasm = wasm.map_err(|rejection| ApiError(rejection.status(), rejection.body_text()))?;
+    let hash = jobs.upload_module(wasm).await?;
+    Ok((StatusCode::CREATED, Json(json!({ "module": hash.to_string() }))))
+}
