@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use skidway_plan::OperatorId;
 use skidway_protocol::{Offset, PartitionId};
 
-use crate::TaskPlace;
+use crate::{Counters, TaskPlace};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Facts {
@@ -41,12 +41,19 @@ pub struct Observed {
     pub source: Option<SourceFacts>,
     pub waits: Vec<Wait>,
     pub samples: Samples,
-    pub meter: Meter,
+    pub meters: Meters,
 }
 
-/// A task's totals since its attempt began, committed or not.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Meter {
+/// What a task is, and its totals since its attempt began, committed or not.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Meters {
+    /// The position of its first operator in the plan.
+    pub stage: usize,
+    /// All that are fused in it.
+    pub operators: Vec<String>,
+    /// Each input's stage, and `forward`, `hash`, `broadcast` or `rebalance`.
+    pub inputs: Vec<(usize, String)>,
+    pub running: Duration,
     pub busy: Duration,
     /// Waiting for room for its output.
     pub held_back: Duration,
@@ -56,6 +63,9 @@ pub struct Meter {
     pub rows_out: u64,
     /// Of its input, unless that has none yet or has ended.
     pub watermark: Option<i64>,
+    /// In memory.
+    pub state_bytes: u64,
+    pub counters: Counters,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -37,6 +37,13 @@ INSERT INTO digests SELECT SHA256(REPEAT(body, 9 + CAST(place AS INT))) FROM (
 ) WHERE place = 1;
 """
 
+PAIRS = """\
+CREATE TABLE words (word STRING) WITH ('connector' = 'kafka', 'topic' = 'words', 'format' = 'raw');
+CREATE TABLE pairs (pair STRING) WITH ('connector' = 'kafka', 'topic' = 'pairs', 'format' = 'raw');
+
+INSERT INTO pairs SELECT a.word || b.word FROM words a JOIN words b ON CHAR_LENGTH(a.word) = CHAR_LENGTH(b.word);
+"""
+
 
 def submit(node: Node, folder: Path, name: str, sql: str, parallelism: int) -> Any:
     script = folder / f"{name}.sql"
@@ -161,3 +168,33 @@ def test_slow_tasks_on_other_nodes_hold_a_source_back_in_bounded_memory(
     assert nodes_of(submit(cluster[1], tmp_path, "digests", DIGESTS, 3)) == {1, 2, 3}
     wait_until("several commits", has_progressed)
     assert max(used) - used[0] < 150e6
+
+
+def test_a_job_whose_output_explodes_fails_alone(new_node: Callable[..., Node], tmp_path: Path) -> None:
+    node = new_node({"job.epoch.max.output.bytes": 20 << 20}).start()
+    partitions.create_topic(node.address, "ticks", 3)
+    partitions.create_topic(node.address, "words")
+    submit(node, tmp_path, "sums", SUMS, 1)
+    submit(node, tmp_path, "pairs", PAIRS, 2)
+    # Every word matches every other, which would make 8 GB.
+    librdkafka.write(node.address, "words", [b"%040d" % n for n in range(10_000)], {"linger.ms": 1000})
+
+    error = wait_until("the job to fail", lambda: node.cli_json("job", "describe", "pairs")["error"])
+    assert "job.epoch.max.output.bytes" in error
+    assert node.peak_memory_bytes() < 400e6
+    tick(node, 0, 90)
+    wait_sums(node, 1)
+
+
+def test_the_tasks_of_a_job_with_very_many_yield_to_the_broker(new_node: Callable[..., Node], tmp_path: Path) -> None:
+    node = new_node().start()
+    process = psutil.Process(node.process.pid)
+    partitions.create_topic(node.address, "ticks", 3)
+    submit(node, tmp_path, "sums", "SET 'pipeline.max-parallelism' = '1024';" + SUMS, 4 * len(os.sched_getaffinity(0)))
+    tick(node, 0, 90)
+    wait_sums(node, 1)
+    threads = [psutil.Process(thread.id) for thread in process.threads()]
+    assert {(each.name().startswith("task-"), each.nice() > process.nice()) for each in threads} == {
+        (True, True),
+        (False, False),
+    }

@@ -34,6 +34,7 @@ pub(super) fn is_responsible(broker: &Broker, image: &Image, job: &Job) -> bool 
 pub(super) fn limits(settings: &NodeSettings) -> Limits {
     Limits {
         epoch_bytes: settings.job_epoch_max_bytes as usize,
+        output_bytes: settings.job_epoch_max_output_bytes as usize,
         min_epoch: Duration::from_millis(settings.job_epoch_min_ms as u64),
         max_epoch: Duration::from_millis(settings.job_epoch_max_ms as u64),
         firings_per_epoch: settings.job_epoch_max_firings as usize,

@@ -4,6 +4,7 @@
 //! [`Output`], and leaves whatever must be committed in the task's [`Effects`].
 
 mod aggregate;
+mod allowance;
 mod build;
 mod calc;
 mod guest;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use skidway_protocol::PartitionId;
 use skidway_protocol::batch::ValidBatch;
 
+pub(crate) use allowance::{Allowance, Held};
 pub(crate) use build::Blueprint;
 pub(crate) use print::Print;
 pub(crate) use probe::Probe;
@@ -66,6 +68,11 @@ pub(crate) trait Operator: Send {
         None
     }
 
+    /// How much memory its state takes.
+    fn state_bytes(&self) -> usize {
+        0
+    }
+
     /// An epoch begins: the first after a restore, or the one after a barrier.
     fn open_epoch(&mut self, _out: &mut Output<'_>) -> Result<(), Failure> {
         Ok(())
@@ -84,6 +91,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    pub fn state_bytes(&self) -> usize {
+        self.operator.state_bytes() + self.next.iter().map(Self::state_bytes).sum::<usize>()
+    }
+
     pub fn timers(&self) -> Vec<Timer> {
         self.operator.timer().into_iter().chain(self.next.iter().flat_map(Self::timers)).collect()
     }
@@ -175,6 +186,8 @@ pub(crate) struct Effects {
     pub samples: Samples,
     /// To other tasks.
     pub rows_sent: u64,
+    /// What the sinks have gathered.
+    pub output: Held,
     pub dead_letters: Vec<DeadLetter>,
     pub records: Vec<(PartitionId, ValidBatch)>,
     pub changes: Changes,
@@ -193,6 +206,7 @@ impl Effects {
             counters: Counters::default(),
             samples: Samples::default(),
             rows_sent: 0,
+            output: Held::default(),
             dead_letters: Vec::new(),
             records: Vec::new(),
             changes: Changes::new(changelog, now_ms),

@@ -17,6 +17,9 @@ use crate::nested::members;
 use crate::rows::Rows;
 use crate::{Failure, Topic};
 
+/// About what a record takes in a batch, beside its key, value and headers.
+const RECORD_BYTES: usize = 8;
+
 pub(crate) struct Sink {
     spec: SinkSpec,
     task: usize,
@@ -179,7 +182,7 @@ impl Operator for Sink {
         check(&self.spec, &rows)?;
         let columns: Vec<_> = rows.batch.columns().iter().map(|array| ColumnView::new(array)).collect();
         let (mut key_bytes, mut value_bytes) = (Vec::new(), Vec::new());
-        let kinds = rows.kinds.as_deref().unwrap_or_default();
+        let (kinds, mut bytes) = (rows.kinds.as_deref().unwrap_or_default(), 0);
         let mut unplaced = Vec::new();
         for row in 0..rows.len() {
             if self.is_replaced(&columns, kinds, row) {

@@ -4,21 +4,23 @@
 //! whatever an older attempt still does, on whichever node, none of it is ever committed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
+use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::{Either, join_all, select, try_join_all};
 use skidway_plan::OperatorId;
 use skidway_protocol::NodeId;
 
-use super::coordinator::{Coordinator, mirror};
+use super::coordinator::Coordinator;
 use super::crew::Crew;
 use super::job::Run;
 use super::layout::Layout;
 use super::ledger::Ledger;
 use super::message::{Answer, Command, Deployment, Offer, Report, Request};
+use super::mirror::Mirror;
 use super::{Job, Site, link, torn_down, worker};
 use crate::host::race;
 use crate::source::enumerate;
@@ -43,6 +45,15 @@ pub(super) enum Ending {
 }
 
 pub(super) async fn run(run: &mut Run<'_>) -> Result<Ending, Failure> {
+    let (site, log, mirror) = (run.site, run.log, Mirror::default());
+    let mut mirroring = pin!(mirror.keep(&**log, &*site.host));
+    let ending = race(coordinate(run, &mirror), (&mut mirroring).then(|()| pending())).await?;
+    mirror.end();
+    mirroring.await;
+    Ok(ending)
+}
+
+async fn coordinate(run: &mut Run<'_>, mirror: &Mirror) -> Result<Ending, Failure> {
     let (job, site, log) = (run.job.clone(), run.site, run.log);
     let mut ticket = log.fence().await?;
     let mut head = Head::read(&**log, site, &job).await?;
@@ -52,7 +63,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Result<Ending, Failure> {
 
     let mut ledger = Ledger::new(&job.changelog, progress, head.splits.clone());
     if progress.finished {
-        mirror(&job, &**log, &ledger).await;
+        mirror.show(ledger.positions());
         return Ok(Ending::Finished);
     }
     head.splits = enumerate(&**log, &job.plan, &head.splits, progress.epochs == 0, run.skip_lost).await?;
@@ -61,6 +72,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Result<Ending, Failure> {
         run.control.set_progress(ledger.progress);
     }
     run.skip_lost = false;
+    mirror.show(ledger.positions());
 
     let (topics, recipe) = (written_topics(&job, &**log)?, log.recipe());
     let nodes = site.peers.as_ref().filter(|_| recipe.is_some()).map(|peers| peers.nodes()).unwrap_or_default();
@@ -84,7 +96,7 @@ pub(super) async fn run(run: &mut Run<'_>) -> Result<Ending, Failure> {
     run.control.set_crew(Arc::downgrade(crew));
 
     let spreading = spread(crew, &job, offers.keys().copied().collect(), recipe.is_some());
-    let coordinating = race(Coordinator::new(run, crew, ledger, ticket).run(), async { match spreading.await {} });
+    let coordinating = race(Coordinator::new(run, crew, ledger, ticket, mirror).run(), spreading.then(|()| pending()));
     let serving = worker::serve(crew, async { Ok((job.clone(), log.clone())) });
     match select(pin!(coordinating), pin!(serving)).await {
         Either::Left((Ok(ending), serving)) => {
@@ -139,7 +151,7 @@ async fn deploy(site: &Site, node: NodeId, request: &Request) -> Result<(), Fail
 }
 
 /// Asks for a new layout once nodes that this one did not know have stayed for a while, and would make it more even.
-async fn spread(crew: &Arc<Crew>, job: &Job, known: BTreeSet<NodeId>, may_spread: bool) -> Infallible {
+async fn spread(crew: &Arc<Crew>, job: &Job, known: BTreeSet<NodeId>, may_spread: bool) {
     let (site, layout) = (&crew.site, &crew.deployment.layout);
     if let Some(peers) = site.peers.as_ref().filter(|_| may_spread && layout.is_crowded_for(usize::MAX)) {
         let mut arrivals = BTreeMap::new();
@@ -160,5 +172,4 @@ async fn spread(crew: &Arc<Crew>, job: &Job, known: BTreeSet<NodeId>, may_spread
             }
         }
     }
-    std::future::pending().await
 }

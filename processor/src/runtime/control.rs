@@ -57,8 +57,6 @@ pub struct Setback {
 pub struct TaskPlace {
     /// The first of the operators that are fused in it.
     pub operator: String,
-    /// Its position among the plan's nodes.
-    pub plan_index: usize,
     /// Among that operator's tasks.
     pub index: usize,
     pub node: NodeId,

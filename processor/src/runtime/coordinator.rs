@@ -16,16 +16,15 @@ use super::crew::Crew;
 use super::job::Run;
 use super::ledger::{Epoch, Ledger};
 use super::message::{Command, Report};
+use super::mirror::Mirror;
 use super::schedule::Schedule;
-use super::{Commit, Job, Phase};
+use super::{Commit, Phase};
 use crate::facts::Commits;
 use crate::host::race;
 use crate::log::make_all_durable;
 use crate::source::has_new_partitions;
-use crate::{Appended, Batches, Failure, Log, Ticket};
+use crate::{Appended, Batches, Failure, Ticket};
 
-/// The mirror group is for people, so it need not follow every commit.
-const MIRROR_INTERVAL: Duration = Duration::from_millis(500);
 const FIRST_REWRITE_PAUSE: Duration = Duration::from_millis(10);
 /// An epoch that is still interrupted by then restarts the job, which shows the cause.
 const MAX_REWRITE_PAUSE: Duration = Duration::from_secs(2);
@@ -40,14 +39,13 @@ pub(super) struct Coordinator<'a, 'r> {
     should_move: bool,
     /// A failure in the next epoch, which need not cost the one that is being written.
     doom: Option<Failure>,
-    /// When to bring the mirror group up to date, if it is behind.
-    mirror_at: Option<Instant>,
+    mirror: &'a Mirror,
 }
 
 impl<'a, 'r> Coordinator<'a, 'r> {
-    pub fn new(run: &'a mut Run<'r>, crew: &'a Crew, ledger: Ledger, ticket: Ticket) -> Self {
-        let (schedule, mirror_at) = (Schedule::new(&run.job.limits), Some(crew.host().now()));
-        Self { run, crew, ledger, ticket, schedule, barriers_sent: 0, should_move: false, doom: None, mirror_at }
+    pub fn new(run: &'a mut Run<'r>, crew: &'a Crew, ledger: Ledger, ticket: Ticket, mirror: &'a Mirror) -> Self {
+        let schedule = Schedule::new(&run.job.limits);
+        Self { run, crew, ledger, ticket, schedule, barriers_sent: 0, should_move: false, doom: None, mirror }
     }
 
     pub async fn run(mut self) -> Result<Ending, Failure> {
@@ -72,12 +70,6 @@ impl<'a, 'r> Coordinator<'a, 'r> {
                 self.end_epoch(now).await?;
                 ending = if self.ledger.progress.finished { Some(Ending::Finished) } else { ending };
             }
-            if (ending.is_some() || is_due(self.mirror_at))
-                && self.mirror_at.take().is_some()
-                && !mirror(&job, &**log, &self.ledger).await
-            {
-                self.mirror_at = Some(host.now() + MIRROR_INTERVAL);
-            }
             if let Some(ending) = ending {
                 return Ok(ending);
             }
@@ -85,7 +77,7 @@ impl<'a, 'r> Coordinator<'a, 'r> {
                 continue;
             }
 
-            let deadline = [self.schedule.next_barrier(), self.mirror_at, discover_at].into_iter().flatten().min();
+            let deadline = [self.schedule.next_barrier(), discover_at].into_iter().flatten().min();
             let otherwise = async {
                 match deadline {
                     Some(deadline) => race(control.ordered_beyond(order), host.sleep_until(deadline)).await,
@@ -138,7 +130,7 @@ impl<'a, 'r> Coordinator<'a, 'r> {
             self.run
                 .control
                 .add_commit(progress, Commit { epoch: progress.epochs, at_ms: log.now_ms(), took, counters });
-            self.mirror_at.get_or_insert_with(|| self.crew.host().now() + MIRROR_INTERVAL);
+            self.mirror.show(self.ledger.positions());
             after.last_ms = Some(log.now_ms());
             if counters.records_out > 0 {
                 after.last_with_output_ms = after.last_ms;
@@ -202,10 +194,4 @@ impl<'a, 'r> Coordinator<'a, 'r> {
         }
         Ok(())
     }
-}
-
-/// Says whether the mirror group now shows the ledger's positions.
-pub(super) async fn mirror(job: &Job, log: &dyn Log, ledger: &Ledger) -> bool {
-    let mirrored = log.mirror(ledger.positions()).await;
-    mirrored.inspect_err(|failure| tracing::debug!(job = job.name, "cannot update the mirror group: {failure}")).is_ok()
 }

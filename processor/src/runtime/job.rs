@@ -35,6 +35,8 @@ pub struct Job {
 pub struct Limits {
     /// How much input one epoch takes, over all source tasks.
     pub epoch_bytes: usize,
+    /// The most output that the open epoch may hold on one node.
+    pub output_bytes: usize,
     /// The least time between the starts of two commits that only output asks for.
     pub min_epoch: Duration,
     /// The longest that anything stays uncommitted.

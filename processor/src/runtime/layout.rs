@@ -103,18 +103,18 @@ impl Layout {
 
     pub fn describe(&self, plan: &JobPlan) -> Vec<TaskPlace> {
         let mut described = Vec::new();
-        for (plan_index, head) in plan.nodes().iter().enumerate() {
+        for head in plan.nodes() {
             for (_, &Place { index, node, ref splits, .. }) in self.tasks_of(head.id) {
                 let read = splits.iter().filter(|split| !split.is_generated());
                 let partitions = read.map(|split| format!("{}-{}", split.topic, split.partition)).collect();
-                described.push(TaskPlace { operator: name(&head.operator), plan_index, index, node, partitions });
+                described.push(TaskPlace { operator: name(&head.operator), index, node, partitions });
             }
         }
         described
     }
 }
 
-fn name(operator: &Spec) -> String {
+pub(super) fn name(operator: &Spec) -> String {
     match operator {
         Spec::Source(spec) => format!("Source {}", spec.table),
         Spec::Sink(spec) => format!("Sink {}", spec.table),

@@ -24,6 +24,7 @@ mod layout;
 mod ledger;
 mod link;
 mod message;
+mod mirror;
 mod packing;
 mod schedule;
 mod site;

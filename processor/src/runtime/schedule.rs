@@ -28,7 +28,7 @@ impl Schedule {
 
     /// A source task has begun or ceased to lag.
     pub fn handle_lag(&mut self, lagging: bool) {
-        self.lagging_sources = if lagging { self.lagging_sources + 1 } else { self.lagging_sources - 1 };
+        self.lagging_sources = if lagging { self.lagging_sources + 1 } else { self.lagging_sources.saturating_sub(1) };
     }
 
     pub fn handle_barrier(&mut self, now: Instant) {
@@ -55,8 +55,14 @@ mod tests {
     #[test]
     fn urgency_and_lag_decide_when_an_epoch_ends() {
         let (start, ms) = (Instant::now(), Duration::from_millis);
-        let limits =
-            Limits { epoch_bytes: 1, min_epoch: ms(10), max_epoch: ms(500), firings_per_epoch: 1, state_bytes: 0 };
+        let limits = Limits {
+            epoch_bytes: 1,
+            output_bytes: 1,
+            min_epoch: ms(10),
+            max_epoch: ms(500),
+            firings_per_epoch: 1,
+            state_bytes: 0,
+        };
         let mut schedule = Schedule::new(&limits);
         schedule.handle_barrier(start);
         assert_eq!(schedule.next_barrier(), None);

@@ -20,9 +20,9 @@ use super::layout::TaskId;
 use super::ledger::Share;
 use super::message::{Message, Packet, Report};
 use super::{Job, inquiry};
-use crate::facts::{Meter, Observed, Samples};
+use crate::facts::{Meters, Observed, Samples};
 use crate::failure::contain;
-use crate::operator::{Effects, Link, Need, Output};
+use crate::operator::{Allowance, Effects, Link, Need, Output};
 use crate::rows::Watermark;
 use crate::{Failure, Log, dead_letter};
 
@@ -42,6 +42,16 @@ pub(super) enum Input {
     Gate(Gate, Vec<Receiver>),
 }
 
+/// What a topology makes a task from.
+pub(super) struct Parts {
+    pub id: TaskId,
+    pub input: Input,
+    pub links: Vec<Link>,
+    pub outlets: Vec<Arc<Channel>>,
+    pub meters: Meters,
+    pub allowance: Arc<Allowance>,
+}
+
 struct Chain {
     id: TaskId,
     crew: Arc<Crew>,
@@ -55,7 +65,8 @@ struct Chain {
     /// Of the epochs that are closed.
     samples: Samples,
     /// Without what the open epoch has counted.
-    meter: Meter,
+    meters: Meters,
+    allowance: Arc<Allowance>,
     /// The last inquiry that it has replied to.
     replied: u64,
 }
@@ -70,14 +81,10 @@ enum Step {
 }
 
 impl Task {
-    pub fn new(
-        (crew, job, id): (&Arc<Crew>, &Arc<Job>, TaskId),
-        input: Input,
-        links: Vec<Link>,
-        outlets: Vec<Arc<Channel>>,
-        now_ms: i64,
-    ) -> Self {
-        let (effects, crew, job) = (Effects::new(&job.changelog, crew.host().now(), now_ms), crew.clone(), job.clone());
+    pub fn new(crew: &Arc<Crew>, job: &Arc<Job>, parts: Parts, now_ms: i64) -> Self {
+        let (Parts { id, input, links, outlets, meters, allowance }, crew, job) = (parts, crew.clone(), job.clone());
+        let effects =
+            Effects { output: allowance.nothing(), ..Effects::new(&job.changelog, crew.host().now(), now_ms) };
         let chain = Chain {
             id,
             crew,
@@ -88,7 +95,8 @@ impl Task {
             barriers: 0,
             reported: Need::Nothing,
             samples: Samples::default(),
-            meter: Meter::default(),
+            meters,
+            allowance,
             replied: 0,
         };
         Self { input, chain, last: None }
@@ -114,7 +122,7 @@ impl Task {
                     feed.handle_reply(reply?);
                 }
             }
-            match self.step(crew.host().now(), log.now_ms())? {
+            match self.step(crew.host().now(), &|| log.now_ms())? {
                 Step::Worked => context.waker().wake_by_ref(),
                 Step::IsHeldBack | Step::Waits(None) => timer = None,
                 Step::Waits(Some(at)) => {
@@ -133,18 +141,20 @@ impl Task {
         }
     }
 
-    fn step(&mut self, now: Instant, now_ms: i64) -> Result<Step, Failure> {
+    fn step(&mut self, now: Instant, wall_ms: &dyn Fn() -> i64) -> Result<Step, Failure> {
         let Self { input, chain, last } = self;
+        let (meters, elapsed) = (&mut chain.meters, last.map_or(Duration::ZERO, |_| now - chain.effects.now));
+        meters.running += elapsed;
         match last {
-            Some(Step::Worked) => chain.meter.busy += now - chain.effects.now,
-            Some(Step::IsHeldBack) => chain.meter.held_back += now - chain.effects.now,
+            Some(Step::Worked) => meters.busy += elapsed,
+            Some(Step::IsHeldBack) => meters.held_back += elapsed,
             Some(Step::Waits(_)) | None => {}
         }
-        (chain.effects.now, chain.effects.now_ms) = (now, now_ms);
+        (chain.effects.now, chain.effects.now_ms) = (now, wall_ms());
         let step = if last.is_some() {
             match input {
                 Input::Source(feed) => chain.step_source(feed)?,
-                Input::Gate(gate, receivers) => chain.step_gate(gate, receivers)?,
+                Input::Gate(gate, receivers) => chain.step_gate(gate, receivers, wall_ms)?,
             }
         } else {
             chain.output().open_epoch()?;
@@ -182,7 +192,12 @@ impl Chain {
         Ok(if has_worked { Step::Worked } else { Step::Waits(feed.reader.deadline().into_iter().chain(wake_at).min()) })
     }
 
-    fn step_gate(&mut self, gate: &mut Gate, receivers: &mut [Receiver]) -> Result<Step, Failure> {
+    fn step_gate(
+        &mut self,
+        gate: &mut Gate,
+        receivers: &mut [Receiver],
+        wall_ms: &dyn Fn() -> i64,
+    ) -> Result<Step, Failure> {
         if self.is_held_back() {
             return Ok(Step::IsHeldBack);
         }
@@ -190,7 +205,9 @@ impl Chain {
         match gate.next(|channel| receivers[channel].take())? {
             None => return Ok(Step::Waits(wake_at)),
             Some((input, Packet::Rows(rows))) => {
-                self.meter.rows_in += rows.len() as u64;
+                // The rows may have been made since the step began, and their time must not be before that.
+                self.effects.now_ms = wall_ms();
+                self.meters.rows_in += rows.len() as u64;
                 self.output().rows_from(input, rows)?;
             }
             Some((_, Packet::Watermark(watermark))) => self.output().watermark(watermark)?,
@@ -202,8 +219,13 @@ impl Chain {
         Ok(Step::Worked)
     }
 
-    fn is_held_back(&self) -> bool {
-        self.outlets.iter().any(|channel| channel.is_full())
+    /// By a full channel, or by its output. A barrier that is on its way must be let through for that to be committed.
+    fn is_held_back(&mut self) -> bool {
+        let awaits_commit = self.effects.output.is_enough() && self.crew.barriers() == self.barriers;
+        if awaits_commit {
+            self.effects.raise(Need::Barrier);
+        }
+        awaits_commit || self.outlets.iter().any(|channel| channel.is_full())
     }
 
     fn reply(&mut self, input: &Input) {
@@ -218,19 +240,15 @@ impl Chain {
             Input::Gate(gate, _) => (None, gate.emitted),
         };
         let watermark = (watermark != Watermark::START && watermark != Watermark::END).then_some(watermark.0);
-        let meter = Meter { watermark, ..self.metered() };
+        let state_bytes = self.links.iter().map(Link::state_bytes).sum::<usize>() as u64;
+        let mut meters = Meters { watermark, state_bytes, ..self.meters.clone() };
+        count(&self.effects, &mut meters);
         let timers = self.links.iter().flat_map(Link::timers);
         let waits = timers.filter_map(|timer| inquiry::describe(timer, &self.job.plan)).collect();
         let observed =
-            Observed { source, waits, meter, samples: self.effects.samples.clone().or(self.samples.clone()) };
+            Observed { source, waits, meters, samples: self.effects.samples.clone().or(self.samples.clone()) };
         let reply = inquiry::Reply::Task(self.id, Box::new(observed));
         self.crew.post(self.crew.deployment.coordinator, Message::Reply(asked, reply));
-    }
-
-    fn metered(&self) -> Meter {
-        let Effects { counters, rows_sent, .. } = &self.effects;
-        let (rows_in, rows_out) = (counters.records_in, counters.records_out + rows_sent);
-        Meter { rows_in: self.meter.rows_in + rows_in, rows_out: self.meter.rows_out + rows_out, ..self.meter }
     }
 
     fn report_need(&mut self) {
@@ -248,10 +266,14 @@ impl Chain {
 
     fn pass_barrier(&mut self) -> Result<(), Failure> {
         self.output().close_epoch()?;
-        self.meter = self.metered();
-        let next = Effects::new(&self.job.changelog, self.effects.now, self.effects.now_ms);
+        count(&self.effects, &mut self.meters);
+        let next = Effects {
+            output: self.allowance.nothing(),
+            ..Effects::new(&self.job.changelog, self.effects.now, self.effects.now_ms)
+        };
         let mut closed = std::mem::replace(&mut self.effects, next);
         let mut records = std::mem::take(&mut closed.records);
+        drop(closed.output);
         if let Some(name) =
             self.job.plan.settings.dead_letter_topic.as_ref().filter(|_| !closed.dead_letters.is_empty())
         {
@@ -267,4 +289,10 @@ impl Chain {
         (self.barriers, self.reported) = (self.barriers + 1, Need::Nothing);
         self.output().open_epoch()
     }
+}
+
+fn count(effects: &Effects, meters: &mut Meters) {
+    meters.counters += effects.counters;
+    meters.rows_in += effects.counters.records_in;
+    meters.rows_out += effects.counters.records_out + effects.rows_sent;
 }

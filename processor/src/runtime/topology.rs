@@ -13,11 +13,12 @@ use super::crew::Crew;
 use super::exchange::{Exchange, Route};
 use super::feed::Feed;
 use super::gate::Gate;
-use super::layout::{TaskId, is_fused};
-use super::task::{Input, Task};
+use super::layout::{TaskId, is_fused, name};
+use super::task::{Input, Parts, Task};
 use crate::Failure;
+use crate::facts::Meters;
 use crate::key::KeyGroups;
-use crate::operator::{Blueprint, Link, Operator, Print, Sink, TaskContext};
+use crate::operator::{Allowance, Blueprint, Link, Operator, Print, Sink, TaskContext};
 use crate::source::SourceReader;
 use crate::state::Restored;
 
@@ -29,21 +30,25 @@ pub(super) fn build(
 ) -> Result<Vec<Task>, Failure> {
     let (layout, head) = (&crew.deployment.layout, &crew.deployment.head);
     let source_tasks: usize = job.plan.sources().map(|(source, _)| layout.tasks_of(source).count()).sum();
-    let mut tasks = Vec::new();
+    let (mut tasks, allowance) = (Vec::new(), Allowance::new(&job.limits));
     for (index, node) in job.plan.nodes().iter().enumerate() {
         let (index, parallelism) = (NodeIndex(index), layout.tasks_of(node.id).count());
         for (id, place) in layout.tasks_of(node.id).filter(|(_, place)| place.node == crew.site.node) {
             let task = TaskContext { index: place.index, parallelism, changelog: &job.changelog, limits: &job.limits };
-            let mut builder = Builder { crew, job, restored: &mut restored, id, task, outlets: Vec::new() };
+            let meters = Meters { stage: index.0, ..Meters::default() };
+            let mut builder = Builder { crew, job, restored: &mut restored, id, task, outlets: Vec::new(), meters };
             let (input, links) = if let Spec::Source(spec) = &node.operator {
                 let splits = place.splits.iter().map(|split| (split.clone(), head.splits[split])).collect();
                 let epoch_bytes = job.limits.epoch_bytes.div_ceil(source_tasks);
                 let reader = SourceReader::new(spec, &job.plan.settings, splits, epoch_bytes, crew.host().now());
+                builder.meters.operators.push(name(&node.operator));
                 (Input::Source(Box::new(Feed::new(reader))), builder.after(index)?)
             } else {
                 (builder.gate(node), vec![builder.link(index)?])
             };
-            tasks.push(Task::new((crew, job, id), input, links, builder.outlets, now_ms));
+            let Builder { outlets, meters, .. } = builder;
+            let parts = Parts { id, input, links, outlets, meters, allowance: allowance.clone() };
+            tasks.push(Task::new(crew, job, parts, now_ms));
         }
     }
     Ok(tasks)
@@ -57,17 +62,19 @@ struct Builder<'a> {
     id: TaskId,
     task: TaskContext<'a>,
     outlets: Vec<Arc<Channel>>,
+    meters: Meters,
 }
 
 impl Builder<'_> {
-    fn gate(&self, node: &Node) -> Input {
+    fn gate(&mut self, node: &Node) -> Input {
         let (mut gate, mut receivers) = (Gate::default(), Vec::new());
         for (input, edge) in node.inputs.iter().enumerate() {
-            let mut head = self.job.plan.node(edge.from);
-            while is_fused(self.job, head) {
-                head = self.job.plan.node(head.inputs[0].from);
+            let (plan, mut head) = (&self.job.plan, edge.from);
+            while is_fused(self.job, plan.node(head)) {
+                head = plan.node(head).inputs[0].from;
             }
-            for (from, _) in self.crew.deployment.layout.tasks_of(head.id) {
+            self.meters.inputs.push((head.0, edge_name(edge).into()));
+            for (from, _) in self.crew.deployment.layout.tasks_of(plan.node(head).id) {
                 gate.add(input);
                 let channel = self.crew.channel(ChannelId { from, to: self.id, input });
                 receivers.push(Receiver::new(self.crew.clone(), channel));
@@ -78,6 +85,7 @@ impl Builder<'_> {
 
     fn link(&mut self, index: NodeIndex) -> Result<Link, Failure> {
         let (node, deployment) = (self.job.plan.node(index), &self.crew.deployment);
+        self.meters.operators.push(name(&node.operator));
         let operator: Box<dyn Operator> = match &node.operator {
             Spec::Source(_) => unreachable!("a source has no input"),
             Spec::Sink(spec) if spec.topics.is_empty() => Box::new(Print { spec: (**spec).clone() }),
@@ -133,5 +141,14 @@ fn route(edge: &Edge, sender: usize) -> Route {
         Partitioning::KeyHash(keys) => Route::Keys(keys.clone()),
         Partitioning::Broadcast => Route::All,
         Partitioning::Rebalance => Route::InTurn(sender),
+    }
+}
+
+fn edge_name(edge: &Edge) -> &'static str {
+    match edge.partitioning {
+        Partitioning::Forward => "forward",
+        Partitioning::KeyHash(_) => "hash",
+        Partitioning::Broadcast => "broadcast",
+        Partitioning::Rebalance => "rebalance",
     }
 }

@@ -24,7 +24,14 @@ pub fn log(input_partitions: i32) -> MemoryLog {
 pub fn job(log: &MemoryLog, plan: JobPlan, parallelism: u16) -> Job {
     let changelog = Changelog { topic: log.topic("changelog").unwrap(), key_groups: 16 };
     let (min_epoch, max_epoch) = (Duration::ZERO, Duration::from_millis(5));
-    let limits = Limits { epoch_bytes: 600, min_epoch, max_epoch, firings_per_epoch: 3, state_bytes: 1 << 30 };
+    let limits = Limits {
+        epoch_bytes: 600,
+        output_bytes: 1 << 30,
+        min_epoch,
+        max_epoch,
+        firings_per_epoch: 3,
+        state_bytes: 1 << 30,
+    };
     Job { name: "test".into(), plan, parallelism, changelog, skip_lost: false, limits }
 }
 

@@ -8,8 +8,7 @@ use skidway_protocol::{NodeId, TopicId};
 use super::*;
 
 fn task(operator: &str, held_back_by: &[usize], observed: Option<Observed>) -> TaskFacts {
-    let place =
-        TaskPlace { operator: operator.into(), plan_index: 0, index: 1, node: NodeId(3), partitions: Vec::new() };
+    let place = TaskPlace { operator: operator.into(), index: 1, node: NodeId(3), partitions: Vec::new() };
     TaskFacts { place, held_back_by: held_back_by.into(), observed }
 }
 
