@@ -190,7 +190,7 @@ def test_the_tasks_of_a_job_with_very_many_yield_to_the_broker(new_node: Callabl
     node = new_node().start()
     process = psutil.Process(node.process.pid)
     partitions.create_topic(node.address, "ticks", 3)
-    submit(node, tmp_path, "sums", "SET 'pipeline.max-parallelism' = '1024';" + SUMS, 4 * len(os.sched_getaffinity(0)))
+    submit(node, tmp_path, "sums", "SET 'pipeline.max-parallelism' = '4096';" + SUMS, 4 * len(os.sched_getaffinity(0)))
     tick(node, 0, 90)
     wait_sums(node, 1)
     threads = [psutil.Process(thread.id) for thread in process.threads()]

@@ -199,6 +199,8 @@ impl Operator for Sink {
                 Some(_) if kind.is_retraction() => None,
                 _ => self.encode(&*self.value, (&columns, row, kind), &mut value_bytes)?,
             };
+            let header_parts = headers.iter().flat_map(|header| [Some(header.key), header.value]);
+            bytes += RECORD_BYTES + header_parts.chain([key, value]).flatten().map(<[u8]>::len).sum::<usize>();
 
             let target = &mut self.targets[topic];
             let partitions = target.batchers.len();
@@ -230,7 +232,7 @@ impl Operator for Sink {
         self.place(&unplaced)?;
         out.effects.counters.records_out += unplaced.len() as u64;
         out.effects.raise(Need::Output);
-        Ok(())
+        out.effects.output.add(bytes)
     }
 
     fn close_epoch(&mut self, out: &mut Output<'_>) -> Result<(), Failure> {
