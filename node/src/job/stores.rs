@@ -44,7 +44,15 @@ impl Caretaker {
             while stopped.recv_timeout(SWEEP_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 rounds.sweep();
             }
-            rounds.stores.unused().into_iter().for_each(|partition| rounds.stores.close(partition));
+            // Together, since each may wait for a leader that is gone.
+            let stores = &rounds.stores;
+            thread::scope(|scope| {
+                for partition in stores.unused() {
+                    if thread::Builder::new().spawn_scoped(scope, move || stores.close(partition)).is_err() {
+                        stores.close(partition);
+                    }
+                }
+            });
         })?;
         Ok(Self { stores, running: Some((stop, thread)) })
     }
