@@ -152,7 +152,9 @@ def test_draining_reads_what_is_written_fires_every_window_and_finishes(job: Dri
     job.write(sale("a", 1), sale("b", 2))
     if is_stopped:
         job.order("stop")
-    job.write(sale("a", 4), sale("a", 8, second=15))
+    job.node.cli("topic", "add-partitions", job.name, "--total", 3)
+    partitions.wait_served(job.node.address, job.name)
+    job.write(sale("a", 4), sale("a", 8, second=15), partition=2)
     assert "finished: 4 records in, 3 out" in job.order("stop", "--drain").stdout
     assert sorted(job.lines()) == [("a", 5), ("a", 8), ("b", 2)]
     assert partitions.end_offsets(job.node.address, job.sink, committed=True) == partitions.end_offsets(

@@ -37,6 +37,17 @@ def test_each_resume_skips_one_record_even_of_equal_ones(job: Driver, bad: Row, 
     assert [job.describe()[key] for key in ("state", "bad_records", "can_skip")] == ["running", 2, False]
 
 
+def test_the_record_is_found_although_another_partition_has_an_open_transaction(job: Driver):
+    job.submit(DIVIDED, source_partitions=2)
+    producer = librdkafka.new_producer(job.node.address, {"transactional.id": job.name})
+    producer.init_transactions()
+    producer.begin_transaction()
+    librdkafka.deliver(producer, job.name, [{"value": json.dumps(sale("a", 1)).encode(), "partition": 0}])
+    job.write(sale("a", 5, units=0), partition=1)
+    assert "partition 1, offset 0" in job.wait_failure()
+    producer.abort_transaction()
+
+
 def test_a_skipped_record_is_a_dead_letter(job: Driver):
     job.submit(DEAD_LETTERS + DIVIDED)
     bad = sale("a", 5, units=0)

@@ -26,8 +26,9 @@ struct Saved<'a> {
 pub(super) fn write(api: &mut Api, name: &str, path: &Path, format: Format) -> Result<()> {
     let unwritable = || format!("cannot write {}", path.display());
     let target = target(path).with_context(unwritable)?;
-    let folder = target.parent().with_context(unwritable)?;
-    let mut partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder).with_context(unwritable)?;
+    let (folder, file_name) = target.parent().zip(target.file_name()).with_context(unwritable)?;
+    let mut partial =
+        tempfile::Builder::new().prefix(file_name).suffix(".partial").tempfile_in(folder).with_context(unwritable)?;
 
     let copied = copy(api.savepoint(name)?, &mut partial);
     let (summary, bytes) = copied.with_context(|| format!("cannot save job {name:?} to {}", path.display()))?;

@@ -25,7 +25,8 @@ impl Jobs {
         generation: u64,
         record: &JobRecord,
     ) -> Result<(), JobError> {
-        job.plan = self.plan(record).await?;
+        // With no ends given to its sources yet, so that they still discover partitions.
+        job.plan = self.plan(&JobRecord { draining: false, ..record.clone() }).await?;
         let log = BrokerLog::new(&self.broker, &job.name, record, generation);
         let (host, chores) = (self.site.host.clone(), record.chores.clone());
         let work = async move { do_chores(&log, &*host, &job, &chores).await };

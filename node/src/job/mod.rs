@@ -50,6 +50,7 @@ pub(crate) struct Jobs {
     modules: Modules,
     site: Arc<Site>,
     queries: Arc<Semaphore>,
+    savepoints: Arc<Semaphore>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -80,7 +81,14 @@ impl Jobs {
             broker.set_task_handler(Box::new(move |request| Some(theirs.upgrade()?.answer(request))));
             let controls = Controls::answering_for(&broker);
             let modules = Modules::new(&broker.settings(), native);
-            Self { broker, controls, modules, site, queries: Arc::new(Semaphore::new(query::MAX_QUERIES)) }
+            Self {
+                broker,
+                controls,
+                modules,
+                site,
+                queries: Arc::new(Semaphore::new(query::MAX_QUERIES)),
+                savepoints: Arc::new(Semaphore::new(savepoint::MAX_SAVEPOINTS)),
+            }
         })
     }
 

@@ -1,5 +1,7 @@
 //! Stop, drain, resume, rescale and delete. Each only changes the job's record, and is harmless to repeat.
 
+use skidway_plan::Skip;
+
 use super::record::{JobRecord, Stage};
 use super::submit::check_parallelism;
 use super::{JobError, JobView, Jobs, Resumption};
@@ -50,6 +52,10 @@ impl Jobs {
                 Stage::Deleting => return refuse("is being deleted"),
                 Stage::Finished if record.draining => return refuse("was drained, and has fired all of its windows"),
                 Stage::Finished => return refuse("has finished"),
+            }
+            if options.skip_lost {
+                // The same offsets may now be other records.
+                record.skips.retain(|skip| matches!(skip, Skip::Row(_)));
             }
             match (options.skip_record, record.culprit.take()) {
                 (false, _) => {}

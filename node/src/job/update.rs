@@ -70,6 +70,8 @@ impl Jobs {
             (record.revision, record.culprit) = (record.revision + 1, None);
             let discard = record.chores.discard.drain(..).chain(succession.dropped.iter().map(|it| it.name.clone()));
             record.chores.discard = Vec::from_iter(discard.collect::<BTreeSet<_>>());
+            // A source that is new to a job in mid-drain needs an end too.
+            record.chores.end_input |= record.draining;
             let start = record.chores.start.drain(..).chain(succession.new_positions());
             record.chores.start = Vec::from_iter(start.collect::<BTreeSet<_>>());
             Ok(())

@@ -62,12 +62,14 @@ pub async fn do_chores(log: &dyn Log, host: &dyn Host, job: &Job, chores: &Chore
         for (split, state) in enumerate(log, &job.plan, &known, true, job.skip_lost).await? {
             if !splits.contains_key(&split) && Entry::Split(split.clone()).is_of(&chores.start) {
                 epoch.changes.put_split(&split, Some(&state))?;
+                splits.insert(split, state);
             }
         }
     }
-    for (split, state) in splits.into_iter().filter(|_| chores.end_input) {
-        let end = present_end(log, &split, &state).await?;
-        if state.end.is_none_or(|bound| end < bound) {
+    if chores.end_input {
+        splits.extend(enumerate(log, &job.plan, &splits, false, job.skip_lost).await?);
+        for (split, state) in splits {
+            let end = present_end(log, &split, &state).await?.min(state.end.unwrap_or(Offset::MAX));
             epoch.changes.put_split(&split, Some(&SplitState { end: Some(end), ..state }))?;
         }
     }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::time::Duration;
 
 use skidway_plan::{BadRecord, NodeIndex, Operator, Skip, SourceSpec};
 use skidway_protocol::Offset;
@@ -20,6 +21,8 @@ use crate::{Failure, Fetched, Host, Job, Log, OffsetAt, skip};
 const EPOCHS_AHEAD: usize = 3;
 /// The job is not shown as failed until the search has ended.
 const MAX_SEARCH_MS: i64 = 30_000;
+/// A split that waits behind an open transaction must not keep the others from being searched.
+const TURN: Duration = Duration::from_secs(2);
 const MAX_KEPT_CAUSE_BYTES: usize = 500;
 
 /// Why a job failed, as well as is known.
@@ -65,7 +68,11 @@ impl Job {
         }
 
         while let Some((trial, mut scan, bytes)) = turns.pop_front().filter(|_| log.now_ms() < deadline_ms) {
-            let Some((fetched, offsets)) = scan.next(log, host).await? else { continue };
+            let Some(next) = host.timeout(TURN, scan.next(log, host)).await else {
+                turns.push_back((trial, scan, bytes));
+                continue;
+            };
+            let Ok(Some((fetched, offsets))) = next else { continue };
             if let Some((offset, cause)) = trial.search(&fetched, offsets) {
                 return Ok(Verdict { spent: verdict.spent, ..trial.verdict(offset, &cause) });
             }

@@ -3,3 +3,5 @@
 mod lease;
 mod restore;
 mod take;
+
+pub(super) use take::MAX_SAVEPOINTS;

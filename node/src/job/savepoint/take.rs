@@ -1,8 +1,8 @@
 //! Streaming a savepoint to a caller.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::FutureExt;
 use skidway_plan::{State, StateName};
 use skidway_processor::savepoint::{Framer, Manifest, Summary, take};
 use skidway_processor::{Changelog, Failure, Pending};
@@ -17,11 +17,19 @@ use crate::job::{JobError, Jobs};
 
 /// Pieces on their way to the caller. Beyond them, the reading waits.
 const QUEUED_PIECES: usize = 2;
+/// Compaction waits for the caller too, so the caller cannot take for ever.
+const MAX_STALL: Duration = Duration::from_secs(60);
+/// On one node, at a time.
+pub(in crate::job) const MAX_SAVEPOINTS: usize = 8;
 const VERB: &str = "saved";
 
 impl Jobs {
     /// The file, in pieces. A failure after the first is the file's last frame. Dropping the receiver ends the work.
     pub async fn savepoint(self: &Arc<Self>, name: &str) -> Result<mpsc::Receiver<Vec<u8>>, JobError> {
+        let permit =
+            self.savepoints.clone().try_acquire_owned().map_err(|_| {
+                JobError::Unavailable(format!("this node is already writing {MAX_SAVEPOINTS} savepoints"))
+            })?;
         self.catch_up().await?;
         let (_, record) = self.find(name)?;
         check_changeable(name, VERB, &record)?;
@@ -56,9 +64,10 @@ impl Jobs {
                 Err(failure) => Err(failure.into()),
             };
             // After a failure the lease runs on, so that no compaction is under way at the next try.
-            if outcome.is_ok() {
+            if let Some(lease) = Some(lease).filter(|_| outcome.is_ok()) {
                 lease.release().await;
             }
+            drop(permit);
             let outcome = outcome.map_err(|error| error.to_string());
             let _ = pieces.send(framer.finish(outcome.as_ref().map_err(String::as_str))).await;
         });
@@ -72,10 +81,13 @@ impl Jobs {
         mut framer: Framer,
         pieces: mpsc::Sender<Vec<u8>>,
     ) -> (Framer, Result<Summary, Failure>) {
+        let host = self.site.host.clone();
         let send = move |piece: Vec<u8>| -> Pending<'static, ()> {
-            let pieces = pieces.clone();
-            async move { pieces.send(piece).await.map_err(|_| Failure::Transient("the caller has gone".into())) }
-                .boxed()
+            let (pieces, host) = (pieces.clone(), host.clone());
+            Box::pin(async move {
+                let sent = host.timeout(MAX_STALL, pieces.send(piece)).await.and_then(Result::ok);
+                sent.ok_or_else(|| Failure::Transient(format!("the caller has read nothing for {MAX_STALL:?}")))
+            })
         };
         let log = BrokerLog::for_reading(&self.broker);
         let outcome = take(&log, &*self.site.host, &changelog, &omitted, (&mut framer, &send)).await;
