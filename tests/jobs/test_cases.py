@@ -40,6 +40,7 @@ SUPPORTED = [
     "over-windows",
     "pulsar-tables",
     "query-shapes",
+    "rarer-queries",
     "regular-joins",
     "retractions",
     "scalar-types",

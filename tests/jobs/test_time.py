@@ -80,7 +80,8 @@ def test_an_interval_join_by_processing_time_pairs_only_rows_that_came_close_tog
     partitions.create_topic(node.address, topic)
     query = (
         "INSERT INTO o SELECT '{0}', a.n, b.n FROM (SELECT * FROM t WHERE n < 10) a "
-        "LEFT JOIN (SELECT * FROM t WHERE n >= 10) b ON a.k = b.k AND b.now BETWEEN a.now AND a.now + INTERVAL '{1}' {0}"
+        "LEFT JOIN (SELECT * FROM t WHERE n >= 10) b ON a.k = b.k "
+        "AND b.now BETWEEN a.now AND a.now + INTERVAL '{1}' {0}"
     )
     submit(
         node,
@@ -116,5 +117,6 @@ def test_nexmark_q12_counts_each_bid_once_in_windows_of_the_wall_clock(new_node)
     for row in wait_until("the windows to fire", counted):
         totals[row["bidder"]] += row["bid_count"]
         start, end = (datetime.fromisoformat(f"{row[name]}Z").timestamp() for name in ("starttime", "endtime"))
-        assert start % 10 == 0 and end == start + 10 and time.time() - 600 < end <= time.time(), row
-    assert bids and totals == bids
+        assert (start % 10, end - start) == (0, 10), row
+        assert time.time() - 600 < end <= time.time(), row
+    assert totals == bids != {}
