@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness import programs
 from harness.node import Node
 from harness.terminal import Terminal
 
@@ -38,6 +39,23 @@ def test_a_person_is_asked_and_a_dry_run_only_tells(node: Node, topic: str, stat
             terminal.press(answer)
             assert terminal.status() == status
     assert state() != before
+
+
+def test_a_job_is_drained_or_deleted_only_with_consent(new_node):
+    node = new_node().start()
+    node.cli("topic", "create", "page_views")
+    node.cli("job", "submit", programs.ROOT / "examples/page-views.sql")
+    for command in ["stop", "stop --drain", "resume --skip-lost", "delete"]:
+        rehearsed = node.cli("job", *command.split(), "page-views", "--dry-run")
+        assert (rehearsed.stdout, rehearsed.stderr[:19]) == ("Job page-views is running.\n", "Dry run: this would")
+    assert "there is no job" in node.cli("job", "delete", "page-view", "--dry-run", status=1).stderr
+    steps = [("stop --drain", "n", ["running"]), ("stop --drain", "y", ["finished"])]
+    for command, answer, states in [*steps, ("delete", "n", ["finished"]), ("delete", "y", [])]:
+        with Terminal(node.program, "job", *command.split(), "page-views", "-b", node.address) as terminal:
+            terminal.expect("for good.\r\nGo on? [y/N] ")
+            terminal.press(f"{answer}\n")
+            assert terminal.status() == (answer == "n")
+        assert [job["state"] for job in node.cli_json("job", "list")] == states
 
 
 def test_yes_spares_a_person_the_question(node: Node, topic: str, state):

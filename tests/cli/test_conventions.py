@@ -2,15 +2,38 @@
 
 import json
 import os
+import re
 import subprocess
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-
 from harness import programs
 from harness.node import Node
 from harness.terminal import Terminal
+
+
+def helps(program: Path, *path: str) -> Iterator[tuple[str, str]]:
+    """Each command that has no commands under it, with its help."""
+    text = programs.run(program, *path, "--help").stdout
+    listed = re.search(r"^Commands:\n(.*?)\n\n", text, re.DOTALL | re.MULTILINE)
+    if not listed:
+        yield " ".join(path), text
+        return
+    for verb in re.findall(r"^  (\S+)", listed[1], re.MULTILINE):
+        if verb != "help":
+            yield from helps(program, *path, verb)
+
+
+def test_every_command_has_an_example_with_its_own_flags_and_can_print_json(program: Path):
+    for command, text in helps(program):
+        reference, *examples = re.split(r"\nExamples?:\n", text)
+        own = re.findall(rf"skidway {command}\b([^|#\n]*)", "".join(examples))
+        assert own, f"{command} has no example"
+        for flag in re.findall(r" (--?[a-zA-Z][a-z-]*)", "".join(own)):
+            assert re.search(rf" {flag}\b", reference), f"{command} has no {flag}"
+        assert "--format" in reference or command in ("serve", "completion"), command
 
 
 def test_bash_completes_verbs_flags_and_values(program: Path):
@@ -21,7 +44,7 @@ def test_bash_completes_verbs_flags_and_values(program: Path):
     assert programs.run("bash", "-c", script, program, "topic", "list", "--format", "j").stdout == "json\n"
 
 
-@pytest.mark.parametrize("command", ["completion zsh", "--help", "cluster info", "cluster info --watch", "job list"])
+@pytest.mark.parametrize("command", ["completion zsh", "--help", "cluster info", "cluster info --watch", "job list --watch --format json"])
 def test_a_closed_pipe_ends_a_command_quietly(node: Node, command: str):
     reading, writing = os.pipe()
     os.close(reading)

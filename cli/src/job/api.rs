@@ -197,7 +197,9 @@ impl Api {
                 self.jobs_url.insert(jobs_url(&mut self.client)?)
             }
         };
-        let mut response = send(&self.agent, url).with_context(|| format!("cannot reach {url}"))?;
+        let mut response = send(&self.agent, url).with_context(|| {
+            format!("cannot reach {url}, the HTTP address that the node advertises; its --http must work from here")
+        })?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);

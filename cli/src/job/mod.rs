@@ -16,8 +16,10 @@ use program::JobFile;
 pub use program::load_module;
 use skidway_node::{JobState, JobView, Pending, Restoration, Submission, Submitted};
 
+use crate::caution::Caution;
 use crate::options::ClientOptions;
 use crate::output::{Format, note};
+use crate::watch::Watch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,25 +41,46 @@ enum Verb {
     /// Check a Flink SQL file or a WebAssembly module, and run it on the cluster
     Submit(SubmitArgs),
     /// Check a job's file and print its logical and physical graphs; needs no cluster
+    #[command(after_help = "Example:\n  skidway job explain examples/page-views.sql")]
     Explain {
+        /// Flink SQL, or a WebAssembly module
         #[arg(value_name = "FILE")]
         file: PathBuf,
     },
     /// List jobs
-    List,
+    #[command(after_help = "Example:\n  skidway job list --watch")]
+    List(Watch),
     /// Show a job's state and counters
-    Describe { name: String },
+    #[command(after_help = "Example:\n  skidway job describe page-views --format json")]
+    Describe {
+        /// The job
+        name: String,
+        #[command(flatten)]
+        watch: Watch,
+    },
     /// Say why a job has no output, or less than expected
-    Why { name: String },
+    #[command(after_help = "Example:\n  skidway job why page-views")]
+    Why {
+        /// The job
+        name: String,
+        #[command(flatten)]
+        watch: Watch,
+    },
     /// Commit what a job has done and stop it, keeping its state
+    #[command(after_help = "Examples:\n  skidway job stop page-views\n  skidway job stop page-views --drain")]
     Stop {
+        /// The job
         name: String,
         /// First read what has been written so far and fire all open windows; the job is then finished for good
         #[arg(long)]
         drain: bool,
+        #[command(flatten)]
+        caution: Caution,
     },
     /// Run a stopped or failed job again from its last commit
+    #[command(after_help = "Examples:\n  skidway job resume page-views\n  skidway job resume page-views --skip-record")]
     Resume {
+        /// The job
         name: String,
         /// Go on from what is there, if input was deleted before the job read it
         #[arg(long)]
@@ -65,10 +88,13 @@ enum Verb {
         /// Pass over the one record on which the job failed
         #[arg(long)]
         skip_record: bool,
+        #[command(flatten)]
+        caution: Caution,
     },
     /// Change how many tasks run each operator, keeping the job's state
     #[command(after_help = "Example:\n  skidway job rescale page-views --parallelism 8")]
     Rescale {
+        /// The job
         name: String,
         /// From 1 to the job's key groups
         #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
@@ -78,14 +104,26 @@ enum Verb {
     Update(update::Args),
     /// Write a job's state and positions to a file, while it runs
     #[command(after_help = "Example:\n  skidway job savepoint page-views page-views.savepoint")]
-    Savepoint { name: String, file: PathBuf },
+    Savepoint {
+        /// The job
+        name: String,
+        /// The file to write, or to replace
+        file: PathBuf,
+    },
     /// Delete a job and its state, keeping its output
-    Delete { name: String },
+    #[command(after_help = "Example:\n  skidway job delete page-views --dry-run")]
+    Delete {
+        /// The job
+        name: String,
+        #[command(flatten)]
+        caution: Caution,
+    },
 }
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skidway job submit examples/page-views.sql --parallelism 4")]
 struct SubmitArgs {
+    /// Flink SQL, or a WebAssembly module
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// The job's name [default: pipeline.name, or else the file's]
@@ -122,16 +160,23 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
                 JobFile::read(&file)?.explain().with_context(|| format!("cannot compile {}", file.display()))?;
             format.print(&serde_json::json!({ "graphs": graphs }), |_| graphs.trim_end().to_owned())
         }
-        Verb::List => format.print(&connect()?.list()?, |jobs| show::list(jobs)),
-        Verb::Describe { name } => format.print(&connect()?.describe(&name)?, show::describe),
-        Verb::Why { name } => format.print(&connect()?.why(&name)?, ToString::to_string),
-        Verb::Stop { name, drain: true } => {
+        Verb::List(watch) => watch.show(format, || connect()?.list(), |jobs| show::list(jobs)),
+        Verb::Describe { name, watch } => watch.show(format, || connect()?.describe(&name), show::describe),
+        Verb::Why { name, watch } => watch.show(format, || connect()?.why(&name), ToString::to_string),
+        Verb::Stop { name, drain: true, caution } => {
             let mut api = connect()?;
+            let effect = format!("fire the open windows of job {name}, and finish it for good");
+            if !proceed(&mut api, &name, caution, &options, effect)? {
+                return Ok(());
+            }
             let job = api.order(&name, "stop?drain=true")?;
             format.print(&await_finish(&mut api, job)?, show::summary)
         }
-        Verb::Stop { name, drain: false } => {
+        Verb::Stop { name, drain: false, caution } => {
             let mut api = connect()?;
+            if caution.dry_run && !proceed(&mut api, &name, caution, &options, format!("stop job {name}"))? {
+                return Ok(());
+            }
             let job = api.order(&name, "stop")?;
             let job = api.watch(job, api.timeout, |job| job.pending.is_none())?.with_context(|| deleted(&name))?;
             if job.pending.is_some() {
@@ -144,17 +189,30 @@ pub fn run(Args { verb, options }: Args) -> Result<()> {
             let job = api.order(&name, &format!("rescale?parallelism={parallelism}"))?;
             format.print(&await_change(&mut api, job)?, show::rescaled)
         }
-        Verb::Resume { name, skip_lost, skip_record } => {
+        Verb::Resume { name, skip_lost, skip_record, caution } => {
             let mut api = connect()?;
+            let skipped = [
+                (skip_lost, ", without the input that was lost"),
+                (skip_record, ", past the record that it failed on"),
+            ];
+            let skipped: String = skipped.iter().filter(|(is_asked, _)| *is_asked).map(|(_, words)| *words).collect();
+            if (caution.dry_run || !skipped.is_empty())
+                && !proceed(&mut api, &name, caution, &options, format!("resume job {name}{skipped}"))?
+            {
+                return Ok(());
+            }
             // Sent twice, it could skip the next bad record too.
             let send = if skip_record { Api::order_once } else { Api::order };
             let job = send(&mut api, &name, &format!("resume?skip_lost={skip_lost}&skip_record={skip_record}"))?;
             format.print(&await_start(&mut api, job)?, show::summary)
         }
-        Verb::Update(args) => update::run(&mut connect()?, args, format),
+        Verb::Update(args) => update::run(&mut connect()?, args, &options),
         Verb::Savepoint { name, file } => savepoint::write(&mut connect()?, &name, &file, format),
-        Verb::Delete { name } => {
+        Verb::Delete { name, caution } => {
             let mut api = connect()?;
+            if !proceed(&mut api, &name, caution, &options, format!("delete job {name} and its state for good"))? {
+                return Ok(());
+            }
             let job = api.delete(&name)?;
             if let Some(job) = api.watch(job, api.timeout, |_| false)? {
                 bail!("job {name:?} has not been deleted yet, but will be{}", show::cause(&job));
@@ -178,6 +236,18 @@ fn submit(api: &mut Api, file: &JobFile, args: &SubmitArgs, format: Format) -> R
     state.iter().for_each(|state| note(update::report(state)));
     notices.iter().for_each(|notice| note(format_args!("notice: {notice}")));
     format.print(&if args.wait { await_finish(api, job)? } else { await_start(api, job)? }, show::summary)
+}
+
+/// Looks the job up first, so that nobody is asked about a misspelt name. A dry run prints the job as it stands.
+fn proceed(api: &mut Api, name: &str, caution: Caution, options: &ClientOptions, effect: String) -> Result<bool> {
+    if !caution.speaks() {
+        return Ok(true);
+    }
+    let job = api.describe(name)?;
+    if caution.dry_run {
+        options.format.print(&job, show::summary)?;
+    }
+    caution.proceed(options, effect)
 }
 
 fn await_finish(api: &mut Api, job: JobView) -> Result<JobView> {

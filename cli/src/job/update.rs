@@ -6,12 +6,16 @@ use anyhow::{Context, Result, bail};
 use skidway_node::{StateReport, Update, Updated};
 
 use super::{Api, JobFile, await_change, show};
+use crate::caution::Consent;
+use crate::options::ClientOptions;
 use crate::output::{Format, note, print, printable};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  skidway job update page-views examples/page-views.sql --dry-run")]
 pub(super) struct Args {
+    /// The job
     name: String,
+    /// Its new SQL or module
     #[arg(value_name = "FILE")]
     file: PathBuf,
     /// Only say which state would be kept, start empty or be dropped
@@ -20,9 +24,12 @@ pub(super) struct Args {
     /// Delete the state that the new SQL has no place for
     #[arg(long)]
     drop_state: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
-pub(super) fn run(api: &mut Api, Args { name, file, dry_run, drop_state }: Args, format: Format) -> Result<()> {
+pub(super) fn run(api: &mut Api, args: Args, options: &ClientOptions) -> Result<()> {
+    let (Args { name, file, dry_run, drop_state, consent }, format) = (args, options.format);
     let mut update = Update { sql: JobFile::read(&file)?.upload(api)?, dry_run: true, drop_state, if_revision: None };
     let context = || format!("cannot update job {name:?} to {}", file.display());
     let planned = api.update(&name, &update).with_context(context)?;
@@ -37,6 +44,10 @@ pub(super) fn run(api: &mut Api, Args { name, file, dry_run, drop_state }: Args,
     }
     if matches!(format, Format::Text) {
         print(&report(&planned.state))?;
+    }
+    if !planned.state.dropped.is_empty() {
+        let dropped = planned.state.dropped.join("; ");
+        consent.confirm(options, format_args!("update job {name}, and delete for good the state of {dropped}"))?;
     }
     (update.dry_run, update.if_revision) = (false, Some(planned.job.revision));
     let Updated { job, notices, .. } = api.update(&name, &update).with_context(context)?;

@@ -45,7 +45,10 @@ impl Session {
             "HELP" => output::print(HELP)?,
             "SELECT" | "WITH" | "VALUES" | "" => self.select(&statement)?,
             "INSERT" | "EXECUTE" | "BEGIN" => self.submit(&statement)?,
-            "EXPLAIN" => output::print(&self.compile(&reworded(&statement, ""), skidway_sql::explain)?)?,
+            "EXPLAIN" => {
+                let graphs = self.compile(&reworded(&statement, ""), skidway_sql::explain)?;
+                format.print(&serde_json::json!({ "graphs": graphs }), |_| graphs.clone())?;
+            }
             "DESCRIBE" | "DESC" => self.describe(&statement)?,
             "SHOW" if statement.words == "SHOW TABLES" => {
                 let names = self.compile(&Statement { text: String::new(), ..statement }, skidway_sql::declared)?;

@@ -191,7 +191,10 @@ fn record<'a>(args: &'a Args, line: &'a [u8]) -> Result<Envelope<'a>> {
 /// A string gives its text and null gives no key. Anything else gives its JSON as written, so no digit is lost.
 fn key_from_field<'a>(line: &'a [u8], field: &str) -> Result<Option<Data<'a>>> {
     let object: HashMap<String, &RawValue> =
-        serde_json::from_slice(line).map_err(|error| json_failure("one JSON object", &error))?;
+        serde_json::from_slice(line).map_err(|error| match line.trim_ascii_start() {
+            [b'{' | b'[', ..] => json_failure("one JSON object", &error),
+            _ => anyhow!("it is not one JSON object; for a table, give --input csv"),
+        })?;
     let Some(json) = object.get(field).map(|value| value.get()) else {
         if let Some((outer, inner)) = field.split_once('.')
             && let Some(&value) = object.get(outer)
