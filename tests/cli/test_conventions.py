@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
 from harness import programs
 from harness.node import Node
 from harness.terminal import Terminal
@@ -44,7 +45,9 @@ def test_bash_completes_verbs_flags_and_values(program: Path):
     assert programs.run("bash", "-c", script, program, "topic", "list", "--format", "j").stdout == "json\n"
 
 
-@pytest.mark.parametrize("command", ["completion zsh", "--help", "cluster info", "cluster info --watch", "job list --watch --format json"])
+@pytest.mark.parametrize(
+    "command", ["completion zsh", "--help", "cluster info", "cluster info --watch", "job list --watch --format json"]
+)
 def test_a_closed_pipe_ends_a_command_quietly(node: Node, command: str):
     reading, writing = os.pipe()
     os.close(reading)

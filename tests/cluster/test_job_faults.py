@@ -115,7 +115,11 @@ class Trial:
         self.edition += 1
         words = ("job", "update", "job", self.script(self.edition), "--drop-state", "--timeout", "120s")
         state = asked.cli_json(*words)["state"]
-        assert [len(state[fate]) for fate in ("kept", "empty", "dropped")] == [5, self.edition % 2, 1 - self.edition % 2]
+        assert [len(state[fate]) for fate in ("kept", "empty", "dropped")] == [
+            5,
+            self.edition % 2,
+            1 - self.edition % 2,
+        ]
 
     def play(self, fault: str, change: str) -> None:
         """With both, the change is ordered through another node at about the moment of the fault."""
@@ -186,16 +190,19 @@ def test_kills_pauses_rescales_and_updates_leave_the_output_exact(
     joined = trial.rows("paid")
     assert sorted((row["id"], row["amount"]) for row in joined) == sorted(paid.items())
     editions = [row["edition"] for row in joined]
-    assert editions == sorted(editions) and set(editions) == set(range(1, trial.edition + 1))
+    assert editions == sorted(editions)
+    assert set(editions) == set(range(1, trial.edition + 1))
     assert sorted(((row["shop"], row["opener"]), row["amount"]) for row in trial.rows("windows")) == sorted(
         windows.items()
     )
     updates = trial.rows("totals")
     for shop, total in totals.items():
         amounts = [row["amount"] for row in updates if row["shop"] == shop]
-        assert amounts[-1] == total and all(before < after for before, after in pairwise(amounts))
+        assert amounts[-1] == total
+        assert all(before < after for before, after in pairwise(amounts))
     spans = trial.rows("spans")
-    assert spans and all(row["counted"] == row["spanned"] for row in spans)
+    assert spans
+    assert all(row["counted"] == row["spanned"] for row in spans)
 
     cluster[3].cli("job", "submit", trial.script(saved_edition, "-copy"), "--from-savepoint", savepoint, "-p", 4)
     cluster[3].cli("job", "stop", "job-copy", "--drain")

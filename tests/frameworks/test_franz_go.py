@@ -33,7 +33,9 @@ def test_franz_gos_suite(require: Callable[..., None], new_cluster: Callable[...
     assert {"TestGroupETL", "TestTxnEtl"} <= set(re.findall(r"--- PASS: (\S+)", done.stdout))
 
 
-def test_the_racing_test_fails_only_by_stopping_early(require: Callable[..., None], new_cluster: Callable[..., Cluster]):
+def test_the_racing_test_fails_only_by_stopping_early(
+    require: Callable[..., None], new_cluster: Callable[..., Cluster]
+):
     require("go")
     output = go_test(new_cluster().start(), "-count=40", "-run", f"^{RACING}$").stdout
     assert f"--- PASS: {RACING}" in output

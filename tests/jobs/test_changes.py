@@ -13,7 +13,8 @@ from jobs.driver import TOTALS, WINDOWS, Driver, sale
 pytestmark = pytest.mark.skidway_only
 
 RUNNING_COUNT = """\
-INSERT INTO lines SELECT shop, price * 10000 + COUNT(*) OVER (PARTITION BY shop ORDER BY arrived ROWS UNBOUNDED PRECEDING)
+INSERT INTO lines
+SELECT shop, price * 10000 + COUNT(*) OVER (PARTITION BY shop ORDER BY arrived ROWS UNBOUNDED PRECEDING)
 FROM (SELECT *, PROCTIME() AS arrived FROM sales);
 """
 PAIRS = """\
@@ -80,7 +81,8 @@ def test_state_is_dropped_only_with_the_flag(job: Driver):
         "dropped": ["the aggregate SUM(price INT) by shop STRING of sales in `totals`"],
     }
     refused = job.order("update", edited, status=1)
-    assert "--drop-state" in refused.stderr and state["dropped"][0] in refused.stdout
+    assert "--drop-state" in refused.stderr
+    assert state["dropped"][0] in refused.stdout
     job.order("update", edited, "--dry-run", "--drop-state")
     assert [job.describe()[key] for key in ("sql", "revision")] == [before["sql"], before["revision"]]
 
@@ -104,7 +106,9 @@ def test_a_join_keeps_its_rows_when_fewer_of_their_columns_are_read(
     job.node.start()
     job.write(sale("b", 40, units=2))
     job.wait_lines(("a", 21), ("b", 40))
-    assert "the join of sales" in job.order("update", job.script(PAIRS.replace("a.price", "HOUR(a.ts)")), status=1).stdout
+    assert (
+        "the join of sales" in job.order("update", job.script(PAIRS.replace("a.price", "HOUR(a.ts)")), status=1).stdout
+    )
 
 
 @pytest.mark.parametrize("feed", ["'topic' = '{name}-new'", "'topic-pattern' = '{name}-n.w'"])

@@ -58,7 +58,8 @@ def test_another_cluster_goes_on_from_a_savepoint(new_node: Callable[..., Node],
     path = job.folder / "job.savepoint"
     saved = json.loads(job.order("savepoint", path, "--format", "json").stdout)
     assert (saved["bytes"], saved["records_in"], saved["records_out"]) == (path.stat().st_size, 4, 2)
-    assert job.describe()["state"] == "running" and not leased(job.node, job.describe()["changelog"])
+    assert job.describe()["state"] == "running"
+    assert not leased(job.node, job.describe()["changelog"])
 
     # The copy of the topic has another id, and its records are of another leader epoch.
     other = Driver(new_node().start(), job.name, job.folder)
@@ -130,7 +131,8 @@ def test_a_damaged_truncated_or_newer_file_is_refused(job: Driver):
         with closing(http.client.HTTPConnection(job.node.http, timeout=120)) as connection:
             connection.request("POST", "/api/v1/restores", submission(job, TOTALS) + content)
             answer = connection.getresponse()
-            assert answer.status == 422 and words in json.load(answer)["error"]
+            assert answer.status == 422
+            assert words in json.load(answer)["error"]
     assert f"{job.name}-2" not in job.node.cli("job", "list").stdout
     wait_for_value("the unused changelogs to go", lambda: changelogs(job.node) - before, set())
 
@@ -148,7 +150,8 @@ def test_state_that_the_sql_lacks_is_left_out_only_with_the_flag(job: Driver):
     assert "already exists" in restore(job, TOTALS, path, status=1).stderr
     job.order("delete")
     refusal = restore(job, other, path, status=1).stderr
-    assert "SUM(price INT)" in refusal and "--drop-state" in refusal
+    assert "SUM(price INT)" in refusal
+    assert "--drop-state" in refusal
     assert "128 key groups" in restore(job, "SET 'pipeline.max-parallelism' = '8';" + TOTALS, path, status=1).stderr
     restore(job, other, path, "--drop-state")
     job.write(sale("a", 2))
@@ -217,7 +220,8 @@ def test_a_large_savepoint_is_streamed_and_a_crash_leaves_no_half_of_it(
         assert job.node.peak_memory_bytes() - idle_bytes < 50_000_000
         with closing(http.client.HTTPConnection(job.node.http, timeout=120)) as reading:
             reading.request("GET", f"/api/v1/jobs/{topic}/savepoint")
-            assert reading.getresponse().read(16) == b"skidway-savepnt\n" and leased(job.node, changelog)
+            assert reading.getresponse().read(16) == b"skidway-savepnt\n"
+            assert leased(job.node, changelog)
             job.node.kill()
     job.node.flags = []
     assert [each["name"] for each in job.node.start().cli_json("job", "list")] == [topic]

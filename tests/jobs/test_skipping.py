@@ -15,7 +15,9 @@ DIVIDED = "INSERT INTO totals SELECT shop, SUM(price / units) FROM sales GROUP B
 
 
 def dead_letters(job: Driver) -> list[tuple[bytes | None, dict[str, object]]]:
-    return [(each.value(), dict(each.headers() or [])) for each in librdkafka.read(job.node.address, f"{job.name}-dead")]
+    return [
+        (each.value(), dict(each.headers() or [])) for each in librdkafka.read(job.node.address, f"{job.name}-dead")
+    ]
 
 
 @pytest.mark.parametrize(("bad", "cause"), [(sale("a", "plenty"), "price"), (sale("a", 5, units=0), "zero")])
@@ -24,7 +26,8 @@ def test_each_resume_skips_one_record_even_of_equal_ones(job: Driver, bad: Row, 
     job.write(*[sale("b", 1)] * 50)
     job.write(sale("a", 1), bad, sale("a", 2), bad, sale("a", 4), partition=1)
     error = job.wait_failure()
-    assert cause in error and f"topic {job.name}, partition 1, offset 1" in error
+    assert cause in error
+    assert f"topic {job.name}, partition 1, offset 1" in error
     assert "--skip-record" in job.order("describe").stdout
 
     job.order("resume")
@@ -76,7 +79,8 @@ def test_a_record_that_its_sink_refuses_is_skipped(job: Driver):
     job.submit("INSERT INTO lines SELECT shop, price FROM sales;")
     job.write(sale("a", 1), sale("b" * 2000, 2), sale("c", 3))
     error = job.wait_failure()
-    assert "max.message.bytes" in error and "offset 1" in error
+    assert "max.message.bytes" in error
+    assert "offset 1" in error
     job.order("resume", "--skip-record")
     job.wait_lines(("a", 1), ("c", 3))
 
@@ -85,14 +89,16 @@ def test_a_row_of_an_aggregate_is_skipped_and_so_is_its_retraction(job: Driver):
     job.submit(DEAD_LETTERS + "INSERT INTO totals SELECT shop, 60 / SUM(price) FROM sales GROUP BY shop;", "-p", 2)
     job.write(sale("a", 0), sale("b", 2))
     error = job.wait_failure()
-    assert "zero" in error and "= a" in error
+    assert "zero" in error
+    assert "= a" in error
     job.order("resume", "--skip-record")
     job.wait_totals(b=30)
     job.write(sale("a", 3))
     job.wait_totals(a=20, b=30)
     assert job.describe()["bad_records"] == 1
     [(value, headers)] = dead_letters(job)
-    assert b"= a" in (value or b"") and sorted(headers) == ["skidway.cause", "skidway.reason"]
+    assert b"= a" in (value or b"")
+    assert sorted(headers) == ["skidway.cause", "skidway.reason"]
 
 
 def test_a_pair_on_which_a_joins_condition_fails_is_skipped(job: Driver):

@@ -7,7 +7,7 @@ use skidway_broker::metadata::{Configs, Image, Job};
 use skidway_broker::{Broker, Latest, Refusal};
 use skidway_config::NodeSettings;
 use skidway_plan::JobPlan;
-use skidway_processor::{Changelog, Control, Limits, Log, Outcome, Status, Verdict};
+use skidway_processor::{Control, Limits, Log, Outcome, Status, Verdict};
 use tokio::sync::Notify;
 
 use super::log::{BrokerLog, fence};
