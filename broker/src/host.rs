@@ -21,6 +21,10 @@ pub enum Lane {
 pub trait Host: Send + Sync + 'static {
     /// Milliseconds since an arbitrary start. Every timeout uses this clock.
     fn monotonic_ms(&self) -> u64;
+    /// The same clock, as finely as it can be read. Only measurements use it.
+    fn monotonic_us(&self) -> u64 {
+        self.monotonic_ms() * 1000
+    }
     /// Milliseconds since 1970. It may jump.
     fn wall_ms(&self) -> i64;
     fn random(&self) -> u64;

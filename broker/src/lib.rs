@@ -4,6 +4,7 @@
 //! (`replica`). A [`Broker`] touches the world only through a [`Host`], a [`Transport`] and a file system. [`Server`]
 //! supplies real ones; a simulator supplies its own and runs the same code.
 
+mod admin;
 mod api;
 mod broker;
 mod controller;
@@ -14,6 +15,7 @@ mod latest;
 mod lifecycle;
 mod local;
 pub mod metadata;
+mod metrics;
 mod network;
 mod peer;
 mod producer_ids;
@@ -23,14 +25,18 @@ mod reply;
 mod settings;
 mod transaction;
 
+pub use admin::{DiskReport, GroupReport, MemberReport, NewTopic, NodeReport, ReplicaReport, TransactionReport};
 pub use api::{Answer, Client, Hangup, Principal};
 pub use broker::{Broker, Environment, StartError};
 pub use controller::Refusal;
+pub use group::JOB_GROUP_PREFIX;
 pub use host::{Host, Lane};
 pub use latest::Latest;
 pub use local::{CommittedRead, NodeHandler, OffsetQuery, TaskHandler};
+pub use metrics::{LATENCY_BOUNDS, Traffic};
 pub use network::{Server, ServerOptions};
 pub use peer::{PeerError, Transport};
+pub use quorum::{MemberState, QuorumState};
 pub use replica::ReplicaView;
 pub use reply::Reply;
 pub use transaction::Producer;

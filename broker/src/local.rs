@@ -206,7 +206,7 @@ impl Broker {
         Ok(self.partition(id)?.read_log(from, max_bytes)?)
     }
 
-    async fn call_leader<T, R: Rpc<Reply = Result<T, Refusal>> + Listed>(
+    pub(crate) async fn call_leader<T, R: Rpc<Reply = Result<T, Refusal>> + Listed>(
         self: &Arc<Self>,
         id: PartitionId,
         request: R,

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use skidway_config::{Flag, LoadError, Loaded, Loader, Origin};
+use skidway_config::{Flag, LoadError, Loaded, Loader, LogFormat, Origin};
 use skidway_node::NodeOptions;
 use tracing::level_filters::LevelFilter;
 
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<()> {
         }
         _ => anyhow!(error),
     })?;
-    start_logging(LevelFilter::INFO)?;
+    start_logging(LevelFilter::INFO, settings.logging_format)?;
     for warning in warnings {
         tracing::warn!("{warning}");
     }
@@ -85,15 +85,19 @@ fn load(args: &Args) -> Result<Loaded, LoadError> {
 }
 
 /// Sends a node's log to stderr, at the level in `SKIDWAY_LOG` or else at `default`.
-pub fn start_logging(default: LevelFilter) -> Result<()> {
+pub fn start_logging(default: LevelFilter, format: LogFormat) -> Result<()> {
     let level = match std::env::var("SKIDWAY_LOG") {
         Ok(text) if !text.is_empty() => text
             .parse()
             .map_err(|_| anyhow!("SKIDWAY_LOG is {text:?}; it must be off, error, warn, info, debug or trace"))?,
         _ => default,
     };
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
     // Reporting a failed write would panic once stderr has closed.
-    log.with_max_level(level).with_target(false).log_internal_errors(false).init();
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    let log = log.with_max_level(level).with_target(false);
+    match format {
+        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
     Ok(())
 }

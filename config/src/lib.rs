@@ -20,7 +20,7 @@ mod value;
 pub use address::{Address, Listener, Voter};
 pub use error::{LoadError, Origin, SettingError};
 pub use load::{Flag, Loaded, Loader};
-pub use node::{ClientListener, NodeSettings};
+pub use node::{ClientListener, LogFormat, NodeSettings};
 pub use reference::reference;
 pub use table::Setting;
 pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicSettings};

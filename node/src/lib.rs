@@ -22,6 +22,8 @@ mod embedded;
 mod http;
 mod job;
 mod node;
+mod observe;
+mod records;
 
 pub use job::{
     Cause, Explanation, Finding, JobState, JobView, Pending, QueryRequest, Restoration, Resumption, StateReport,

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import confluent_kafka
 
-from bench import failover, job_failover, throughput
+from bench import failover, job_failover, lists, throughput
 from bench.scenario import Figure, Scenario, Size
 from harness import programs
 from harness.cluster import Cluster
 
 SCENARIOS = {
-    scenario.name: scenario for module in (throughput, failover, job_failover) for scenario in module.SCENARIOS
+    scenario.name: scenario for module in (throughput, failover, job_failover, lists) for scenario in module.SCENARIOS
 }
 DEFAULT_SCENARIOS = ["produce", "consume"]
 PEAK_MEMORY = Figure("peak memory", "MB")

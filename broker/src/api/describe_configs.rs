@@ -29,7 +29,7 @@ pub(super) enum Source {
     Default = 5,
 }
 
-pub(super) struct Described {
+pub(crate) struct Described {
     pub setting: Setting,
     /// Every place that gives it a value, the one in force first.
     synonyms: Vec<(&'static str, Option<String>, Source)>,
@@ -43,7 +43,7 @@ impl Described {
         }
     }
 
-    pub fn source(&self) -> Source {
+    pub(super) fn source(&self) -> Source {
         self.synonyms.first().map_or(Source::Default, |(_, _, source)| *source)
     }
 }
@@ -134,7 +134,7 @@ fn describe(broker: &Broker, target: ConfigTarget) -> Result<Vec<Described>, Ref
     }
 }
 
-pub(super) fn of_topic(broker: &Broker, overrides: &Configs, replication_factor: usize) -> Vec<Described> {
+pub(crate) fn of_topic(broker: &Broker, overrides: &Configs, replication_factor: usize) -> Vec<Described> {
     let image = broker.image();
     let mut settings = TopicSettings::resolve(&broker.settings(), overrides).unwrap_or_default();
     // Tools expect a number, and the default depends on the topic.

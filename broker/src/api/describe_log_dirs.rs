@@ -24,12 +24,11 @@ pub(super) async fn handle(call: &Call, request: DescribeLogDirsRequest) -> Desc
     let topics = topics.into_iter().map(|(name, partitions)| {
         DescribeLogDirsTopic::default().with_name(topic_name(&name)).with_partitions(partitions)
     });
-    let path = std::path::absolute(&call.broker.data_dir).unwrap_or_else(|_| call.broker.data_dir.clone());
-    let total = rustix::fs::statvfs(&path).map_or(-1, |disk| (disk.f_blocks * disk.f_frsize) as i64);
+    let (disk, known) = (call.broker.disk(), |bytes: Option<u64>| bytes.map_or(-1, |bytes| bytes as i64));
     let directory = DescribeLogDirsResult::default()
-        .with_log_dir(text(&path.to_string_lossy()))
+        .with_log_dir(text(&disk.path))
         .with_topics(topics.collect())
-        .with_total_bytes(total)
-        .with_usable_bytes(call.broker.fs.free_bytes(&call.broker.data_dir).map_or(-1, |bytes| bytes as i64));
+        .with_total_bytes(known(disk.total_bytes))
+        .with_usable_bytes(known(disk.free_bytes));
     DescribeLogDirsResponse::default().with_results(vec![directory])
 }

@@ -57,6 +57,7 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use skidway_protocol::StrBytes;
 use skidway_protocol::guard::{self, GuardError};
 
+pub(crate) use describe_configs::of_topic as settings_of_topic;
 pub(crate) use fetch::FetchSessions;
 
 use crate::Broker;

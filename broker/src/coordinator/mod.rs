@@ -145,3 +145,16 @@ pub(crate) async fn read_all<M: Role, T>(
     }
     Ok(all)
 }
+
+/// Reads from the shards that have loaded, and says whether that was all. It waits for nothing, so it works while a log
+/// cannot commit, and may see what is not committed yet.
+pub(crate) fn read_loaded<M: Role, T>(broker: &Broker, read: impl Fn(&M) -> Vec<T>) -> (Vec<T>, bool) {
+    let (shards, mut all, mut is_whole) = (M::shards(broker).0.get(), Vec::new(), true);
+    for (id, _) in led::<M>(broker, &broker.image()) {
+        match shards.get(&id).and_then(|shard| shard.peek(&read)) {
+            Some(found) => all.extend(found),
+            None => is_whole = false,
+        }
+    }
+    (all, is_whole)
+}

@@ -140,6 +140,11 @@ impl<M: Role> Shard<M> {
         matches!(*self.state.lock(), State::Closed)
     }
 
+    /// None unless the shard has loaded.
+    pub(super) fn peek<T>(&self, read: impl FnOnce(&M) -> T) -> Option<T> {
+        self.state.lock().active().ok().map(|active| read(&active.machine))
+    }
+
     async fn reaches(&self, wanted: impl Fn(&State<M>) -> bool) {
         loop {
             let moved_on = self.moved_on.notified();

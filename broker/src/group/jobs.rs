@@ -11,12 +11,12 @@ use crate::Broker;
 use crate::coordinator::{Keyed, catch_up};
 use crate::peer::Rpc;
 
-const MIRROR_PREFIX: &str = "skidway-job-";
+pub const JOB_GROUP_PREFIX: &str = "skidway-job-";
 const TIMEOUT_MS: u64 = 10_000;
 
 /// Refuses a client that would join or commit to a job's mirror.
 pub(crate) fn check_writable(group: &str) -> Result<(), ErrorCode> {
-    if group.starts_with(MIRROR_PREFIX) { Err(ErrorCode::GroupAuthorizationFailed) } else { Ok(()) }
+    if group.starts_with(JOB_GROUP_PREFIX) { Err(ErrorCode::GroupAuthorizationFailed) } else { Ok(()) }
 }
 
 impl Broker {
@@ -26,13 +26,13 @@ impl Broker {
         job_name: &str,
         offsets: &[(PartitionId, Offset, LeaderEpoch)],
     ) -> Result<(), ErrorCode> {
-        let group = format!("{MIRROR_PREFIX}{job_name}");
+        let group = format!("{JOB_GROUP_PREFIX}{job_name}");
         MirrorJobOffsets { group, offsets: offsets.to_vec(), seen: self.image().index }.send(self, TIMEOUT_MS).await
     }
 
     /// Removes a job's mirror group, if it has one.
     pub async fn delete_job_offsets(self: &Arc<Self>, job_name: &str) -> Result<(), ErrorCode> {
-        DeleteJobOffsets { group: format!("{MIRROR_PREFIX}{job_name}") }.send(self, TIMEOUT_MS).await
+        DeleteJobOffsets { group: format!("{JOB_GROUP_PREFIX}{job_name}") }.send(self, TIMEOUT_MS).await
     }
 
     /// What any group has committed, in the order of `partitions`.

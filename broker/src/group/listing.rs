@@ -2,9 +2,11 @@
 
 use skidway_protocol::messages::list_groups_response::ListedGroup;
 use skidway_protocol::messages::{GroupId, consumer_group_describe_response, describe_groups_response};
+use skidway_protocol::{Offset, PartitionId};
 
 use super::embedded;
 use super::shard::{GroupShard, Membership};
+use crate::admin::{GroupReport, MemberReport};
 use crate::coordinator::machine::text;
 use crate::metadata::Image;
 
@@ -22,6 +24,29 @@ impl GroupShard {
                 .with_group_state(text(state))
         });
         listed.collect()
+    }
+
+    pub fn report(&self, image: &Image) -> Vec<GroupReport> {
+        let reports = self.groups.iter().map(|(id, group)| {
+            let (protocol, state, (assignor, members)) = match &group.membership {
+                Membership::Classic(group) => ("classic", group.state(), classic_members(group.describe())),
+                Membership::Consumer(group) => ("consumer", group.state(), consumer_members(group.describe(image))),
+            };
+            let offsets = group.offsets.committed().filter_map(|((topic, index), committed)| {
+                let id = PartitionId { topic: image.topic(topic)?.id, index: *index };
+                (committed.is_current(topic, image) && committed.offset >= Offset::ZERO)
+                    .then_some((id, committed.offset))
+            });
+            GroupReport {
+                name: id.to_string(),
+                protocol: protocol.to_owned(),
+                state: state.to_owned(),
+                assignor: Some(assignor).filter(|name| !name.is_empty()),
+                members,
+                offsets: offsets.collect(),
+            }
+        });
+        reports.collect()
     }
 
     /// The error is a sentence that says why there is no such classic group.
@@ -44,4 +69,33 @@ impl GroupShard {
             None => Err(format!("Group {id} not found.")),
         }
     }
+}
+
+fn classic_members(group: describe_groups_response::DescribedGroup) -> (String, Vec<MemberReport>) {
+    let is_consumer = group.protocol_type.as_str() == embedded::PROTOCOL_TYPE;
+    let members = group.members.into_iter().map(|member| {
+        let assigned = embedded::read_assignment(&member.member_assignment).ok().filter(|_| is_consumer);
+        let topics = assigned.into_iter().flat_map(|assigned| assigned.partitions);
+        MemberReport {
+            id: member.member_id.to_string(),
+            instance_id: member.group_instance_id.map(|id| id.to_string()),
+            client_id: member.client_id.to_string(),
+            host: member.client_host.to_string(),
+            assignment: topics.map(|(topic, indexes)| (topic.to_string(), indexes)).collect(),
+        }
+    });
+    (group.protocol_data.to_string(), members.collect())
+}
+
+fn consumer_members(group: consumer_group_describe_response::DescribedGroup) -> (String, Vec<MemberReport>) {
+    let members = group.members.into_iter().map(|member| MemberReport {
+        id: member.member_id.to_string(),
+        instance_id: member.instance_id.map(|id| id.to_string()),
+        client_id: member.client_id.to_string(),
+        host: member.client_host.to_string(),
+        assignment: (member.assignment.topic_partitions.into_iter())
+            .map(|topic| (topic.topic_name.to_string(), topic.partitions))
+            .collect(),
+    });
+    (group.assignor_name.to_string(), members.collect())
 }

@@ -21,6 +21,7 @@ use skidway_protocol::ErrorCode;
 
 pub(crate) use commits::{CommitKind, NewOffset};
 pub(crate) use consumer::Refusal;
+pub use jobs::JOB_GROUP_PREFIX;
 pub(crate) use jobs::{DeleteJobOffsets, FetchOffsets, MirrorJobOffsets, check_writable};
 pub(crate) use members::{Answer, Join};
 pub(crate) use shard::{Claim, Client, GroupShard};

@@ -66,6 +66,12 @@ pub struct Endpoint {
     pub port: u16,
 }
 
+impl Endpoint {
+    pub fn address(&self) -> String {
+        skidway_config::Address::new(&self.host, self.port).to_string()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Availability {
     /// Starting, or silent for too long. It leads nothing and is in no ISR.

@@ -42,6 +42,11 @@ impl PartitionState {
         self.isr.contains(&node) || self.elr.contains(&node)
     }
 
+    /// Whether a replica is out of sync. One that is still being added is not missing.
+    pub fn lacks_a_replica(&self) -> bool {
+        self.settled_replicas().iter().any(|node| !self.isr.contains(node))
+    }
+
     /// Whether no replica is known to be whole, so that only comparing their logs can find a leader.
     pub(crate) fn needs_recovery(&self) -> bool {
         self.isr.is_empty() && self.elr.is_empty()
@@ -52,7 +57,7 @@ impl PartitionState {
     }
 
     /// The replicas from before any reassignment that is under way.
-    pub(crate) fn settled_replicas(&self) -> &[NodeId] {
+    pub fn settled_replicas(&self) -> &[NodeId] {
         self.reassignment.as_ref().map_or(&self.replicas, |moving| &moving.original)
     }
 

@@ -207,6 +207,9 @@ impl Responder {
         let (broker, client, link) = (self.broker.clone(), self.client.clone(), self.link.clone());
         // Coordinators keep parts of requests for long, and those must not hold on to a whole read buffer.
         let frame = if is_produce || is_fetch { frame } else { Bytes::copy_from_slice(&{ frame }) };
+        let key = frame.first_chunk().map_or(-1, |key| i16::from_be_bytes(*key));
+        let (metrics, started_us) = (broker.replicas.metrics(), broker.host.monotonic_us());
+        metrics.received_bytes.inc_by(frame.len() as u64);
         let mut answer = pin!(broker.answer(&client, frame));
         let answer = match (&mut answer).now_or_never() {
             Some(answer) => answer,
@@ -223,17 +226,30 @@ impl Responder {
                 }
             }
         };
-        match answer? {
+        let answer = answer?;
+        if !matches!(answer, Answer::Later(_)) {
+            metrics.time_request(key, broker.host.monotonic_us() - started_us);
+        }
+        if let (Answer::Now(reply), true) = (&answer, is_fetch) {
+            metrics.fetched_bytes.inc_by(reply.size() as u64);
+        }
+        match answer {
             Answer::Silence => {}
             Answer::Now(reply) if self.awaited.is_empty() => self.gathered.push_frame(reply),
             Answer::Now(reply) => self.awaited.push_back(Box::pin(async { Ok(reply) })),
-            Answer::Later(reply) => self.awaited.push_back(reply),
+            Answer::Later(reply) => {
+                let broker = broker.clone();
+                let time =
+                    move |_: &_| broker.replicas.metrics().time_request(key, broker.host.monotonic_us() - started_us);
+                self.awaited.push_back(Box::pin(reply.inspect(time)));
+            }
         }
         Ok(())
     }
 
     async fn write(&mut self) -> Result<(), Hangup> {
         let gathered = std::mem::take(&mut self.gathered);
+        self.broker.replicas.metrics().sent_bytes.inc_by(gathered.size() as u64);
         let deadline_ms = self.broker.fixed_settings.request_frame_timeout_ms as u64;
         let sent = self.broker.host.timeout(deadline_ms, send(self.sink.as_ref(), &gathered)).await;
         Ok(sent.ok_or(Hangup::SlowReader)??)

@@ -62,6 +62,10 @@ impl Host for TokioHost {
         self.started.elapsed().as_millis() as u64
     }
 
+    fn monotonic_us(&self) -> u64 {
+        self.started.elapsed().as_micros() as u64
+    }
+
     fn wall_ms(&self) -> i64 {
         SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
     }

@@ -54,4 +54,9 @@ calls! {
     34 => crate::group::MirrorJobOffsets,
     35 => crate::group::DeleteJobOffsets,
     36 => crate::group::FetchOffsets,
+    40 => crate::admin::Inspect,
+    41 => crate::admin::FindTimes,
+    42 => crate::admin::SeekGroup,
+    43 => crate::admin::DeleteGroup,
+    44 => crate::admin::ProduceOnce,
 }

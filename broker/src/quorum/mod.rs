@@ -61,7 +61,7 @@ enum Input {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct QuorumState {
+pub struct QuorumState {
     pub leader: NodeId,
     pub term: u64,
     pub committed: u64,
@@ -69,7 +69,7 @@ pub(crate) struct QuorumState {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct MemberState {
+pub struct MemberState {
     pub node: NodeId,
     pub voter: bool,
     pub matched: u64,

@@ -36,6 +36,7 @@ pub(crate) use writes::{Receipt, Transaction};
 
 use crate::Broker;
 use crate::host::{Host, Lane};
+use crate::metrics::Metrics;
 
 pub(crate) struct Replicas {
     partitions: RwLock<BTreeMap<PartitionId, Arc<Partition>>>,
@@ -54,6 +55,7 @@ pub(crate) struct Replicas {
 struct Shared {
     host: Arc<dyn Host>,
     settings: Arc<NodeSettings>,
+    metrics: Metrics,
     unflushed: Watch,
     isr_changes: Watch,
     flushes_to_report: Watch,
@@ -78,6 +80,7 @@ impl Replicas {
         let shared = Arc::new(Shared {
             host,
             settings,
+            metrics: Metrics::default(),
             unflushed,
             isr_changes,
             flushes_to_report,
@@ -91,6 +94,10 @@ impl Replicas {
 
     pub fn get(&self, id: PartitionId) -> Option<Arc<Partition>> {
         self.partitions.read().get(&id).cloned()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.shared.metrics
     }
 
     fn all(&self) -> Vec<Arc<Partition>> {

@@ -69,6 +69,7 @@ struct Seen {
     last_stable: Offset,
     low_watermark: Offset,
     partition_epoch: u32,
+    isr_size: usize,
     isr_change_pending: bool,
 }
 
@@ -178,8 +179,13 @@ impl Partition {
             low_watermark: leadership
                 .map_or(own_start, |leadership| leadership.low_watermark(&replica.state, own_start)),
             partition_epoch: replica.state.partition_epoch,
+            isr_size: replica.state.isr.len(),
             isr_change_pending: leadership.is_some_and(|leadership| leadership.pending.is_some()),
         };
+        if let Some(old) = inner.seen.filter(|old| old.isr_size != new.isr_size && leadership.is_some()) {
+            let metrics = &self.shared.metrics;
+            if new.isr_size < old.isr_size { &metrics.isr_shrinks } else { &metrics.isr_expands }.inc();
+        }
         let old = inner.seen.replace(new).filter(|old| old.position.leader_epoch == new.position.leader_epoch);
         let differs = |pick: fn(&Seen) -> [Offset; 3]| old.is_none_or(|old| pick(&old) != pick(&new));
 
@@ -282,7 +288,9 @@ impl Partition {
     }
 
     fn finish_flush(self: &Arc<Self>, flush: Flush) -> bool {
+        let started_us = self.shared.host.monotonic_us();
         let flushed = flush.run();
+        self.shared.metrics.flushes.observe((self.shared.host.monotonic_us() - started_us) as f64 / 1e6);
         self.shared.flushes.1.fetch_add(1, Ordering::Relaxed);
         let result = self.with_replica(|replica, _| replica.log.finish_flush(flushed));
         result.is_some_and(|result| result.map_err(|error| self.fault("flush", &error)).is_ok())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use skidway_protocol::batch::AbortedTransaction;
+use skidway_protocol::batch::{AbortedTransaction, BatchHeader, HEADER_BYTES};
 use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, NodeId, Offset, PartitionId};
 use skidway_storage::ProducerState;
 
@@ -13,6 +13,8 @@ use super::watch::Watch;
 use crate::controller::LogEnd;
 use crate::local::OffsetQuery;
 use crate::reply::Records;
+
+const MAX_MARKERS_PASSED: usize = 64;
 
 pub(crate) struct ReadRequest {
     pub offset: Offset,
@@ -145,6 +147,27 @@ impl Partition {
             .map(|replica| replica.log.read(from, replica.log.end_offset(), max_bytes, true))?;
         let bytes = slice.and_then(|slice| slice.map(|slice| slice.read_to_bytes()).transpose());
         Ok(bytes.map_err(|error| self.fault("read", &error))?.unwrap_or_default())
+    }
+
+    /// The time of the first batch of records from `from` on, or from the log's start if that is later. Blocks.
+    pub fn time_at(&self, mut from: Offset) -> Option<i64> {
+        for _ in 0..MAX_MARKERS_PASSED {
+            let slice = {
+                let mut inner = self.inner.lock();
+                let log = &inner.replica().ok()?.log;
+                log.read(from.max(log.start_offset()), log.high_watermark(), 0, true).ok()??
+            };
+            let mut bytes = [0; HEADER_BYTES];
+            slice.file.read_at(&mut bytes, slice.position).ok()?;
+            let header = BatchHeader::parse(&bytes).ok().filter(|_| !slice.is_stale())?;
+            if !header.is_control() && header.record_count > 0 {
+                // Otherwise the base is not a time of this batch's records.
+                let has_base = !header.is_log_append_time() && header.delete_horizon_ms().is_none();
+                return Some(if has_base { header.base_timestamp } else { header.max_timestamp }).filter(|ms| *ms >= 0);
+            }
+            from = header.next_offset();
+        }
+        None
     }
 
     pub async fn find_offset(

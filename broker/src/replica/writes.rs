@@ -13,6 +13,7 @@ use super::watch::Watch;
 use crate::Broker;
 use crate::controller::Refusal;
 use crate::lifecycle::Phase;
+use crate::metadata::is_internal;
 use crate::transaction::verify_partition;
 
 /// The marker of a producer's last transaction may well arrive while its next one is being verified.
@@ -106,6 +107,10 @@ impl Partition {
             let appended = replica
                 .append(renumbered.as_ref().unwrap_or(batch), origin, now_ms, wall_ms)
                 .map_err(|error| Refusal::new(error.code(), error.to_string()))?;
+            if origin == Origin::Client && !is_internal(&self.topic) {
+                self.shared.metrics.appended_records.inc_by(header.record_count as u64);
+                self.shared.metrics.appended_bytes.inc_by(batch.size() as u64);
+            }
             let (end, log_start) = (appended.last_offset + 1, replica.log.start_offset());
             let wait = inner.wait(end, until, now_ms)?;
             Ok(Receipt {

@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    crate::serve::start_logging(LevelFilter::WARN)?;
+    crate::serve::start_logging(LevelFilter::WARN, skidway_config::LogFormat::Text)?;
     let mut signals = Signals::catch()?;
     let directory = tempfile::Builder::new().prefix("skidway-demo-").tempdir().context("cannot make a directory")?;
     let mut settings = NodeSettings::default();

@@ -88,7 +88,8 @@ impl Session {
 
     fn select(&self, statement: &Statement) -> Result<()> {
         self.compile(statement, |sql| skidway_sql::compile_query(sql, Cells::Text))?;
-        let request = QueryRequest { sql: self.script(statement), as_text: self.options.format == Format::Text };
+        let request =
+            QueryRequest { sql: self.script(statement), as_text: self.options.format == Format::Text, preview: false };
         rows::show(self.connect()?.query(&request)?, self.options.format, self.interrupt, &self.pipe)
     }
 

@@ -12,6 +12,13 @@ use crate::{Address, Listener, TopicSettings, Voter};
 
 const MIB: i32 = 1024 * 1024;
 
+choices! {
+    pub enum LogFormat {
+        Text = "text",
+        Json = "json",
+    }
+}
+
 settings! {
     #[derive(Clone, Debug, PartialEq)]
     pub struct NodeSettings {
@@ -39,6 +46,11 @@ settings! {
         "peer.listen" => peer_listen: Option<Address> = None;
         /// Where the HTTP API listens. Unset: port 9080 on the first client listener's host.
         "http.listen" => http_listen: Option<Address> = None;
+        /// Further host names by which the HTTP API may be called, such as a proxy's. It always answers to IP addresses,
+        /// `localhost` and the node's advertised names. Refusing others keeps a web page from posing as the dashboard.
+        "http.allowed.hosts" => http_allowed_hosts: Vec<String> = Vec::new();
+        /// How `skidway serve` writes its own log: as text, or as one JSON object a line.
+        "logging.format" => logging_format: LogFormat = LogFormat::Text;
 
         // Topics.
 

@@ -9,27 +9,32 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::ApiError;
-use crate::job::{JobError, Jobs};
+use crate::job::{JobError, Jobs, Validated};
 use crate::{JobView, Resumption, Submission, Submitted, Update, Updated};
 
 type Name = Result<Path<String>, PathRejection>;
 type Accepted = Result<(StatusCode, Json<JobView>), ApiError>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct StopOptions {
+pub(super) struct StopOptions {
+    /// Fires the open windows first.
     #[serde(default)]
     drain: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct RescaleOptions {
+pub(super) struct RescaleOptions {
     parallelism: u16,
 }
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobList(Vec<JobView>);
 
 pub(super) fn routes() -> Router<Arc<Jobs>> {
     Router::new()
@@ -39,11 +44,12 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
         .route("/jobs/{name}/resume", post(resume))
         .route("/jobs/{name}/rescale", post(rescale))
         .route("/jobs/{name}/update", post(update))
+        .route("/validations", post(validate))
         .merge(savepoints::routes())
 }
 
-async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<Vec<JobView>>, ApiError> {
-    Ok(Json(jobs.list().await?))
+async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<JobList>, ApiError> {
+    Ok(Json(JobList(jobs.list().await?)))
 }
 
 async fn describe(State(jobs): State<Arc<Jobs>>, name: Name) -> Result<Json<JobView>, ApiError> {
@@ -55,6 +61,13 @@ async fn submit(
     submission: Result<Json<Submission>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Submitted>), ApiError> {
     Ok((StatusCode::CREATED, Json(jobs.submit(submission?.0).await?)))
+}
+
+async fn validate(
+    State(jobs): State<Arc<Jobs>>,
+    submission: Result<Json<Submission>, JsonRejection>,
+) -> Result<Json<Validated>, ApiError> {
+    Ok(Json(jobs.validate(submission?.0).await?))
 }
 
 async fn stop(

@@ -1,50 +1,75 @@
-//! The HTTP API: `/health`, and jobs and queries under `/api/v1`. Every error is `{"error": "the cause"}`.
+//! The HTTP port: the API under `/api/v1`, metrics, `/health` and the dashboard.
 
+mod assets;
+mod cluster;
+mod error;
+mod exact;
+mod groups;
+mod job_insight;
 mod jobs;
+mod lineage;
+mod metrics;
 mod modules;
+mod openapi;
 mod origin;
 mod queries;
+mod records;
+mod topics;
 mod why;
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
+use self::error::ApiError;
+pub(crate) use self::exact::Exact;
 use crate::job::Jobs;
+use crate::observe::Observer;
 
-struct ApiError(StatusCode, String);
-
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
+#[derive(Serialize, JsonSchema)]
+struct Readiness {
+    node: i32,
+    ready: bool,
 }
 
 /// `own_host` is the name under which the node advertises the API.
 pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, jobs: Arc<Jobs>) {
+    let observer = Observer::new(jobs.broker.clone());
+    tokio::spawn(observer.clone().keep_history());
+    let own_names = origin::OwnNames::new(own_host, &jobs.broker.settings());
+    let of_jobs =
+        jobs::routes().merge(job_insight::routes()).merge(modules::routes()).route("/queries", post(queries::run));
+    let of_cluster = cluster::routes().merge(topics::routes()).merge(records::routes()).merge(groups::routes());
+    let api = (of_cluster.route("/lineage", get(lineage::get)).with_state(observer.clone()))
+        .merge(of_jobs.with_state(jobs.clone()))
+        .route("/openapi.json", get(async || Json(openapi::document())))
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::from_fn_with_state(Arc::new(own_names), origin::refuse_foreign_pages));
     let routes = Router::new()
         .route("/health", get(health))
-        .route("/api/v1/queries", post(queries::run))
-        .route("/api/v1/jobs/{name}/why", get(why::explain))
-        .nest("/api/v1", jobs::routes().merge(modules::routes()))
+        .with_state(jobs.clone())
+        .merge(metrics::routes(jobs, observer))
+        .merge(assets::routes())
+        .nest("/api/v1", api)
         .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
-        .method_not_allowed_fallback(async || {
-            ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
-        })
-        .layer(middleware::from_fn_with_state(Arc::from(own_host), origin::refuse_foreign_writes))
-        .with_state(jobs);
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::map_response(origin::confine));
     let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
     if let Err(error) = serving.await {
         tracing::error!("the HTTP API has stopped: {error}");
     }
 }
 
-async fn health(State(jobs): State<Arc<Jobs>>) -> Result<Json<Value>, ApiError> {
+async fn wrong_method() -> ApiError {
+    ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
+}
+
+async fn health(State(jobs): State<Arc<Jobs>>) -> Result<Json<Readiness>, ApiError> {
     jobs.check_ready()?;
-    Ok(Json(json!({ "node": jobs.broker.node_id(), "ready": true })))
+    Ok(Json(Readiness { node: jobs.broker.node_id().0, ready: true }))
 }

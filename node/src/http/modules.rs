@@ -8,11 +8,18 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use bytes::Bytes;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 use skidway_guest::Sandbox;
 
 use super::ApiError;
 use crate::job::Jobs;
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Uploaded {
+    /// The name by which SQL calls it: `sha256:` and its hash.
+    module: String,
+}
 
 pub(super) fn routes() -> Router<Arc<Jobs>> {
     Router::new().route("/modules", post(upload).layer(DefaultBodyLimit::max(Sandbox::MAX_MODULE_BYTES)))
@@ -21,8 +28,8 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
 async fn upload(
     State(jobs): State<Arc<Jobs>>,
     wasm: Result<Bytes, BytesRejection>,
-) -> Result<(StatusCode, Json<Value>), ApiError> {
+) -> Result<(StatusCode, Json<Uploaded>), ApiError> {
     let wasm = wasm.map_err(|rejection| ApiError(rejection.status(), rejection.body_text()))?;
     let hash = jobs.upload_module(wasm).await?;
-    Ok((StatusCode::CREATED, Json(json!({ "module": hash.to_string() }))))
+    Ok((StatusCode::CREATED, Json(Uploaded { module: hash.to_string() })))
 }

@@ -2,6 +2,7 @@
 
 mod changelog;
 mod chores;
+mod insight;
 mod log;
 mod modules;
 mod orders;
@@ -28,6 +29,7 @@ use skidway_processor::{Host, Site, Stores};
 use skidway_protocol::ErrorCode;
 use tokio::sync::Semaphore;
 
+pub(crate) use self::insight::outlines;
 use self::modules::Modules;
 pub(crate) use self::modules::NativeModules;
 pub use self::modules::module_limits;
@@ -40,6 +42,7 @@ pub use self::view::{
     JobState, JobView, Pending, QueryRequest, Restoration, Resumption, StateReport, Submission, Submitted, Update,
     Updated,
 };
+pub(crate) use self::view::{QueryLine, Validated};
 pub use self::why::{Cause, Explanation, Finding};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 5_000;

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::json;
 use skidway_plan::DEFAULT_KEY_GROUPS;
 use skidway_processor::{
     Appended, Changelog, Control, Failure, Fetch, Fetched, Job, Log, OffsetAt, Outcome, Pending, Phase, Position, Site,
@@ -24,6 +23,7 @@ use uuid::Uuid;
 use super::log::BrokerLog;
 use super::placement::{MAX_CHANGELOG_BATCH_BYTES, limits};
 use super::submit::{check_sources, checked_parallelism};
+use super::view::{QueryColumn, QueryLine};
 use super::{JobError, Jobs, QueryRequest};
 
 /// On one node, at a time.
@@ -55,12 +55,13 @@ impl Drop for Answer {
 }
 
 impl Jobs {
-    pub async fn query(&self, QueryRequest { sql, as_text }: QueryRequest) -> Result<Answer, JobError> {
+    pub async fn query(&self, QueryRequest { sql, as_text, preview }: QueryRequest) -> Result<Answer, JobError> {
         let cells = if as_text { Cells::Text } else { Cells::Json };
         let permit = self.queries.clone().try_acquire_owned().map_err(|_| {
             JobError::Unavailable(format!("this node is already running {MAX_QUERIES} queries; end one of them"))
         })?;
-        let compiled = tokio::task::spawn_blocking(move || skidway_sql::compile_query(&sql, cells)).await;
+        let compile = if preview { skidway_sql::compile_preview } else { skidway_sql::compile_query };
+        let compiled = tokio::task::spawn_blocking(move || compile(&sql, cells)).await;
         let compiled = compiled.map_err(|error| JobError::Invalid(format!("cannot compile the query: {error}")))?;
         let Query { mut plan, columns, updating, limit } =
             compiled.map_err(|error| JobError::Invalid(error.to_string()))?;
@@ -76,9 +77,11 @@ impl Jobs {
             *topic = NOWHERE.into();
         }
 
-        let columns =
-            columns.columns.iter().map(|column| json!({ "name": column.name, "type": column.sql_type.to_string() }));
-        let heading = json!({ "columns": Vec::from_iter(columns), "updating": updating, "notices": plan.notices });
+        let columns = columns
+            .columns
+            .iter()
+            .map(|column| QueryColumn { name: column.name.to_string(), sql_type: column.sql_type.to_string() });
+        let heading = QueryLine::Heading { columns: columns.collect(), updating, notices: plan.notices.clone() };
         let (sender, lines) = mpsc::channel(QUEUED_BATCHES);
         let control = Arc::new(Control::new(|| ()));
         let log = QueryLog {
@@ -106,12 +109,12 @@ async fn run(job: Job, site: Arc<Site>, log: QueryLog, _permit: OwnedSemaphorePe
     let (control, lines) = (log.control.clone(), log.lines.clone());
     tracing::info!("a query has started");
     let last = match job.run(&site, &(Arc::new(log) as Arc<dyn Log>), &control).await {
-        Outcome::Finished | Outcome::Stopped => json!({ "finished": true }),
-        Outcome::Failed(cause) => json!({ "error": cause }),
-        Outcome::Abandoned => json!({ "error": "the query was stopped" }),
+        Outcome::Finished | Outcome::Stopped => QueryLine::End { finished: true },
+        Outcome::Failed(cause) => QueryLine::Error { error: cause },
+        Outcome::Abandoned => QueryLine::Error { error: "the query was stopped".into() },
     };
     // The caller may have gone.
-    let _ = lines.send(format!("{last}\n").into()).await;
+    let _ = lines.send(encode(&last)).await;
     tracing::info!("a query has ended");
 }
 
@@ -138,7 +141,7 @@ struct QueryLog {
 #[derive(Default)]
 struct Unsent {
     /// The first commit fixes where the query starts to read.
-    heading: Option<serde_json::Value>,
+    heading: Option<QueryLine>,
     batches: Vec<ValidBatch>,
 }
 
@@ -201,7 +204,7 @@ impl Log for QueryLog {
         let Unsent { heading, batches } = std::mem::take(&mut *self.unsent.lock());
         Box::pin(async move {
             if let Some(heading) = heading {
-                self.send(format!("{heading}\n").into()).await?;
+                self.send(encode(&heading)).await?;
             }
             let mut rows = 0;
             for batch in batches {
@@ -230,6 +233,12 @@ impl QueryLog {
     async fn send(&self, lines: Vec<u8>) -> Result<(), Failure> {
         self.lines.send(lines).await.map_err(|_| Failure::Fatal("the caller has gone".into()))
     }
+}
+
+fn encode(line: &QueryLine) -> Vec<u8> {
+    let mut text = serde_json::to_vec(line).expect("a line has only strings as keys");
+    text.push(b'\n');
+    text
 }
 
 fn lines_of(batch: &ValidBatch) -> Result<Vec<u8>, Failure> {

@@ -97,7 +97,7 @@ impl Jobs {
         joined(&job, record, status)
     }
 
-    async fn ask_status(&self, job: &Job) -> Option<Status> {
+    pub(super) async fn ask_status(&self, job: &Job) -> Option<Status> {
         self.ask(job, Question::Status { generation: job.generation }, ASK_TIMEOUT_MS).await
     }
 

@@ -11,7 +11,7 @@ use skidway_protocol::ErrorCode;
 use uuid::Uuid;
 
 use super::record::{JobRecord, Stage};
-use super::{JobError, Jobs, Submission, Submitted};
+use super::{JobError, Jobs, Submission, Submitted, Validated};
 
 /// The text is kept in the cluster's metadata, which every node holds in memory.
 const MAX_SQL_BYTES: usize = 1 << 20;
@@ -23,6 +23,22 @@ impl Jobs {
         let plan = self.compile(submission.sql.clone(), BTreeSet::new()).await?;
         let record = new_record(self.broker.host().uuid(), submission.sql.clone(), &plan, submission.parallelism)?;
         self.record_job(&self.admit(&submission, &plan).await?, record, &plan).await
+    }
+
+    /// Makes the checks of `submit` but for the name's, and creates nothing.
+    pub async fn validate(&self, Submission { sql, parallelism, .. }: Submission) -> Result<Validated, JobError> {
+        check_size(&sql)?;
+        let plan = self.compile(sql.clone(), BTreeSet::new()).await?;
+        checked_parallelism(&plan, parallelism)?;
+        topics_of(&plan)?;
+        self.catch_up().await?;
+        let image = self.broker.image();
+        check_sources(&plan, &image)?;
+        let programs = self.programs(&sql).await?;
+        let graphs =
+            self.site.host.run("job-compile", async move { skidway_sql::explain_with(&sql, &programs) }).await?;
+        let graphs = graphs.map_err(|error| JobError::Invalid(error.to_string()))?;
+        Ok(Validated { plan: graphs, notices: notices(&plan, &image) })
     }
 
     /// Checks a job against the cluster, and gives its name.

@@ -1,11 +1,12 @@
 //! Jobs as the HTTP API takes and shows them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skidway_processor::{Counters, TaskPlace};
 use skidway_protocol::NodeId;
 
 /// The body of `POST /api/v1/jobs`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Submission {
     pub sql: String,
@@ -27,7 +28,7 @@ impl Submission {
 }
 
 /// The body of `POST /api/v1/queries`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct QueryRequest {
     /// Declarations, and then one `SELECT`.
@@ -35,10 +36,53 @@ pub struct QueryRequest {
     /// Gives each value as the string that `CAST` makes of it.
     #[serde(default)]
     pub as_text: bool,
+    /// Also takes a job's script, and gives the rows of its first `INSERT` without writing them.
+    #[serde(default)]
+    pub preview: bool,
+}
+
+/// One line of a query's answer. An empty line is a heartbeat.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum QueryLine {
+    /// The first line.
+    Heading {
+        columns: Vec<QueryColumn>,
+        updating: bool,
+        notices: Vec<String>,
+    },
+    /// `kind` is `+I`, `-U`, `+U` or `-D`.
+    #[expect(dead_code, reason = "rows are written from the bytes that the sink made")]
+    Row {
+        kind: String,
+        row: Vec<serde_json::Value>,
+    },
+    /// The last line, unless that is an error.
+    End {
+        finished: bool,
+    },
+    Error {
+        error: String,
+    },
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct QueryColumn {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub sql_type: String,
+}
+
+/// What `POST /api/v1/validations` says of a job that the cluster would take.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Validated {
+    /// The logical and physical graphs, as `job explain` prints them.
+    pub plan: String,
+    pub notices: Vec<String>,
 }
 
 /// The query of `POST /api/v1/jobs/NAME/resume`.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resumption {
     /// Goes on from what is there, if input was deleted before it was read.
@@ -48,7 +92,7 @@ pub struct Resumption {
 }
 
 /// The query of `POST /api/v1/restores`.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Restoration {
     /// Leaves out the savepoint's state that the SQL has no place for, which is otherwise refused.
@@ -58,7 +102,7 @@ pub struct Restoration {
 }
 
 /// The body of `POST /api/v1/jobs/NAME/update`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Update {
     pub sql: String,
@@ -72,7 +116,7 @@ pub struct Update {
     pub if_revision: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Updated {
     pub job: JobView,
     pub state: StateReport,
@@ -80,14 +124,14 @@ pub struct Updated {
 }
 
 /// What becomes of each operator's state and each source's positions, in words.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct StateReport {
     pub kept: Vec<String>,
     pub empty: Vec<String>,
     pub dropped: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
     pub job: JobView,
     /// Only from a savepoint.
@@ -96,7 +140,7 @@ pub struct Submitted {
     pub notices: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobView {
     pub name: String,
     /// Tells the job from an earlier one of the same name.
@@ -118,6 +162,7 @@ pub struct JobView {
     /// Rises with each rescale, update and drain.
     pub revision: u64,
     /// Where its coordinator runs.
+    #[schemars(with = "Option<i32>")]
     pub node: Option<NodeId>,
     /// Empty unless it is running.
     pub tasks: Vec<TaskPlace>,
@@ -129,7 +174,7 @@ pub struct JobView {
     pub sql: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum JobState {
     Running,
@@ -140,7 +185,7 @@ pub enum JobState {
     Restarting,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Pending {
     Stop,

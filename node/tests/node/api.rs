@@ -77,6 +77,6 @@ fn pages_of_other_origins_cannot_write() {
     for origin in ["http://other.invalid", "http://127.0.0.1:1", "null"] {
         assert_refused(delete(&[("origin", origin)]), 403, "another origin");
     }
-    assert_refused(delete(&[("origin", "http://rebound.invalid"), ("host", "rebound.invalid")]), 403, "another origin");
+    assert_refused(delete(&[("origin", "http://rebound.invalid"), ("host", "rebound.invalid")]), 403, "allowed.hosts");
     assert_refused(delete(&[("origin", &format!("http://{}", node.0.http_address()))]), 404, "no job");
 }

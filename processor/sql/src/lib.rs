@@ -67,6 +67,11 @@ pub fn compile_query(sql: &str, cells: Cells) -> Result<Query, SqlError> {
     on_own_stack(|| shell::compile(sql, cells))
 }
 
+/// As [`compile_query`], but a job's script is taken too, and gives the rows of its first `INSERT`.
+pub fn compile_preview(sql: &str, cells: Cells) -> Result<Query, SqlError> {
+    on_own_stack(|| shell::preview(sql, cells))
+}
+
 /// The columns of the `SELECT` that ends a script, even if its tables cannot be read.
 pub fn columns(sql: &str) -> Result<RowType, SqlError> {
     on_own_stack(|| shell::columns(sql))

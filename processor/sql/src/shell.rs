@@ -1,5 +1,6 @@
 //! What a shell needs beyond whole jobs: checking declarations, and running a bare `SELECT`.
 
+use std::cmp::max_by_key;
 use std::rc::Rc;
 
 use jiff::tz::TimeZone;
@@ -19,7 +20,7 @@ use crate::limits::Budget;
 use crate::lower::{Output, lower};
 use crate::relation::{Calc, Relation};
 use crate::script::declare;
-use crate::syntax::{self, query_position};
+use crate::syntax::{self, Statement, query_position};
 use crate::types::Type;
 
 /// A query whose plan has one sink, of [`Destination::Caller`]. Each record's value is a JSON array of a row's cells.
@@ -52,10 +53,29 @@ pub(crate) fn declared(text: &str) -> Result<Vec<String>> {
     Ok(catalog.names())
 }
 
-fn bind(text: &str, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Box<ast::Query>)> {
+/// Declarations, and a query over them.
+type Selection = (Vec<Statement>, Box<ast::Query>);
+
+fn last_select(text: &str) -> Result<Selection> {
     let (statements, Some(query)) = syntax::parse_session(text)? else {
         return refuse(Location::new(1, 1), "the script must end with a SELECT");
     };
+    Ok((statements, query))
+}
+
+fn first_insert(text: &str, notices: &mut Notices) -> Result<Selection> {
+    let script = syntax::parse(text)?;
+    let mut inserts = script.inserts.into_iter();
+    let Some(insert) = inserts.next() else {
+        return refuse(Location::new(1, 1), "only a SELECT or an INSERT can be previewed");
+    };
+    if inserts.next().is_some() {
+        notices.remark(format!("these are the rows of the first INSERT, into '{}'", insert.table.value));
+    }
+    Ok((script.statements, insert.query))
+}
+
+fn bind((statements, query): Selection, notices: &mut Notices) -> Result<(Rc<Relation>, Settings, Box<ast::Query>)> {
     let budget = Budget::default();
     let (settings, catalog) = declare(statements, &NoModules, &budget, notices)?;
     let rows = Planner::new(&catalog, &settings, &budget, "query").query(&query)?;
@@ -73,12 +93,24 @@ fn row_type(rows: &Relation) -> RowType {
 }
 
 pub(crate) fn columns(text: &str) -> Result<RowType> {
-    bind(text, &mut Notices::default()).map(|(rows, ..)| row_type(&rows))
+    bind(last_select(text)?, &mut Notices::default()).map(|(rows, ..)| row_type(&rows))
 }
 
 pub(crate) fn compile(text: &str, cells: Cells) -> Result<Query> {
+    for_caller(last_select(text)?, cells, Notices::default())
+}
+
+pub(crate) fn preview(text: &str, cells: Cells) -> Result<Query> {
     let mut notices = Notices::default();
-    let (rows, settings, query) = bind(text, &mut notices)?;
+    let selection = last_select(text).or_else(|as_query| {
+        // The reading that got further is the one that the author meant.
+        first_insert(text, &mut notices).map_err(|as_job| max_by_key(as_query, as_job, |it| (it.line, it.column)))
+    })?;
+    for_caller(selection, cells, notices)
+}
+
+fn for_caller(selection: Selection, cells: Cells, mut notices: Notices) -> Result<Query> {
+    let (rows, settings, query) = bind(selection, &mut notices)?;
     let (columns, updating, at) = (row_type(&rows), rows.is_updating(), query_position(&query));
     let row = as_json_array(&rows, cells, &settings.zone).map_err(|message| SqlError::new(at, message))?;
     let rows = Calc { input: rows, filter: None, projection: vec![row] }.named(["row".to_owned()]);

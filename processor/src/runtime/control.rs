@@ -53,12 +53,13 @@ pub struct Setback {
 }
 
 /// Where one task runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TaskPlace {
     /// The first of the operators that are fused in it.
     pub operator: String,
     /// Among that operator's tasks.
     pub index: usize,
+    #[schemars(with = "i32")]
     pub node: NodeId,
     /// What a source task reads, each as `topic-partition`.
     pub partitions: Vec<String>,

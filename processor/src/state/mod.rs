@@ -40,7 +40,7 @@ use crate::rows::Watermark;
 use crate::{Failure, Position};
 
 /// Totals over a job's committed epochs, so each record counts once however often it was replayed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Counters {
     pub records_in: u64,
     pub records_out: u64,

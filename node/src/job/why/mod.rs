@@ -9,6 +9,7 @@ mod time;
 use std::fmt;
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skidway_broker::OffsetQuery;
 use skidway_processor::facts::{Facts, SourceFacts, SplitFacts};
@@ -21,7 +22,7 @@ const OFFSET_TIMEOUT_MS: u64 = 2_000;
 const MAX_NAMED: usize = 5;
 
 /// The answer to `GET /api/v1/jobs/NAME/why`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub name: String,
     pub state: JobState,
@@ -29,7 +30,7 @@ pub struct Explanation {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub cause: Cause,
     pub text: String,
@@ -39,7 +40,7 @@ pub struct Finding {
 }
 
 /// In the order in which they are told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     NotRunning,
