@@ -160,6 +160,7 @@ def test_metrics_count_what_clients_did(new_node):
 def test_the_log_can_be_json_lines(new_node):
     node = new_node({"logging.format": "json"}).start()
     assert node.stop() == 0
-    events = [json.loads(line) for line in node.log().splitlines()]
+    _command, *lines = node.log().splitlines()
+    events = [json.loads(line) for line in lines]
     assert all({"timestamp", "level", "message"} <= set(event) for event in events)
     assert any(node.address in event["message"] for event in events)

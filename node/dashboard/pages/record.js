@@ -135,7 +135,8 @@ function twoDigits(byte) {
 
 /** @param {Data} data */
 function hex(data) {
-  const [all, lines] = [bytesOf(data), []];
+  const all = bytesOf(data);
+  const lines = [];
   for (let at = 0; at < all.length; at += HEX_ROW) {
     const row = [...all.subarray(at, at + HEX_ROW)];
     const letters = row.map((byte) => (byte >= 32 && byte < 127 ? String.fromCharCode(byte) : "."));
