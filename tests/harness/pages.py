@@ -11,7 +11,8 @@ from harness.programs import ROOT
 BLOCK = re.compile(r"^((?: *<!--.*-->\n\n?)*)( *)```(\w*)\n((?:.*\n)*?)\2```$", re.MULTILINE)
 LOOKS_LIKE_A_COMMAND = re.compile(r"^(\$ |(\w+=\S+ )*((skidway|cargo|curl|docker|sudo) |(scripts|tests|\.)/\w))", re.M)
 ENDLESS = re.compile(r"^(skidway|cargo run --) demo(?!.* (-n|--windows) )|^skidway .*( --watch\b|#.*Ctrl-C)")
-NOT_SEARCHED = {".git", "target", "node_modules", ".pytest_cache"}
+# `starter` is the template of `job new`, whose steps tests/modules/test_starter.py takes.
+NOT_SEARCHED = {".git", "target", "node_modules", ".pytest_cache", "starter"}
 
 # A node goes on in the background, as if it had a terminal of its own. `cargo run` is the binary under test.
 SHELL = r"""

@@ -35,13 +35,13 @@ impl Calc {
 
 impl Operator for Calc {
     /// A batch that fails is halved until the row that fails stands alone.
-    fn process(&mut self, input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
+    fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         match (self.apply(rows.clone()), rows.len()) {
             (Ok(rows), _) => rows.map_or(Ok(()), |rows| out.rows(rows)),
             (Err(error), 1) => self.skipped.excuse(&rows, &error, out.effects),
             (Err(_), len) => {
-                self.process(input, rows.slice(0, len / 2), out)?;
-                self.process(input, rows.slice(len / 2, len), out)
+                self.process(0, rows.slice(0, len / 2), out)?;
+                self.process(0, rows.slice(len / 2, len), out)
             }
         }
     }

@@ -63,9 +63,16 @@ async fn follow(tail: &mut Tail, log: &dyn Log, checkpoint_interval: Duration) -
             match tail.offset().filter(|_| marks.are_awaited()) {
                 Some(offset) => {
                     let growth = log.fetch(Fetch { partition: tail.partition, offset, max_bytes: 1 });
-                    race(async { growth.await.map(drop) }, async { Ok(marks.until_awaited(false).await) }).await
+                    let answered = async {
+                        marks.until_awaited(false).await;
+                        Ok(())
+                    };
+                    race(async { growth.await.map(drop) }, answered).await
                 }
-                None => Ok(race(HOST.sleep(READ_INTERVAL.min(checkpoint_interval)), marks.until_awaited(true)).await),
+                None => {
+                    race(HOST.sleep(READ_INTERVAL.min(checkpoint_interval)), marks.until_awaited(true)).await;
+                    Ok(())
+                }
             }
         };
         match contain(round).await {

@@ -39,7 +39,9 @@ impl Marks {
 
     /// `table` has everything before the mark.
     pub fn answer(&self, token: u64, table: &Arc<Table>) {
-        self.0.change(|answers| drop(answers.entry(token).and_modify(|answer| *answer = Some(Ok(table.clone())))));
+        self.0.change(|answers| {
+            answers.entry(token).and_modify(|answer| *answer = Some(Ok(table.clone())));
+        });
     }
 
     pub fn fail(&self, failure: &Failure) {

@@ -137,7 +137,10 @@ impl<'a> Specifier<'a> {
         let mut digits = magnitude.to_owned();
         if self.has(',') {
             let whole = magnitude.find('.').unwrap_or(magnitude.len());
-            (1..whole).rev().filter(|place| (whole - place) % 3 == 0).for_each(|place| digits.insert(place, ','));
+            (1..whole)
+                .rev()
+                .filter(|place| (whole - place).is_multiple_of(3))
+                .for_each(|place| digits.insert(place, ','));
         }
         match negative {
             true if self.has('(') => self.padded("(", &digits, ")"),

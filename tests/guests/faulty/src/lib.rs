@@ -20,7 +20,9 @@ impl KeyedProcessFunction for Obey {
             "panic" => panic!("told to {word}\x1b[31m"),
             "spin" => while black_box(true) {},
             "hog" => drop(black_box(Vec::from_iter((0..black_box(u32::MAX)).map(|_| vec![1_u8; 1 << 20]).take(4000)))),
-            "hoard" => (0..).for_each(|_: u32| HOARD.push(cx, &Raw(vec![0; 1 << 20]))),
+            "hoard" => loop {
+                HOARD.push(cx, &Raw(vec![0; 1 << 20]));
+            },
             "recurse" => cx.emit(descend(0).to_string()),
             "abort" => std::process::abort(),
             "clock" => cx.emit(format!("{:?}", std::time::SystemTime::now())),
@@ -31,6 +33,8 @@ impl KeyedProcessFunction for Obey {
     }
 
     fn on_timer(&mut self, timer: Timer, cx: &mut KeyedContext<'_, String, String>) {
+        // Each turn is short, but long enough that time runs out before the limit on what a batch may store.
+        (0..1_000_000).for_each(|step| _ = black_box(step));
         cx.set_timer(timer);
     }
 }
