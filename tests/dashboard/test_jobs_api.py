@@ -72,3 +72,32 @@ def test_a_job_is_run_through_any_node(cluster, topic: str):
     wait_for_value("the resumption", lambda: seen("state", "records_out"), ["running", 2])
     api.call(cluster[2], "DELETE", route)
     wait_for_value("the deletion", lambda: api.named(api.get(cluster[1], "/jobs"), topic), None)
+
+
+STATEFUL = {
+    "aggregate": "SELECT CAST(COUNT(*) AS INT) FROM numbers GROUP BY text",
+    "window": """SELECT CAST(COUNT(*) AS INT) FROM TABLE(TUMBLE(TABLE numbers, DESCRIPTOR(sent), INTERVAL '1' DAY))
+        GROUP BY window_start, window_end, text""",
+    "broadcast": """SELECT /*+ BROADCAST(b) */ 1
+        FROM (SELECT text FROM numbers WHERE text = '') a JOIN numbers b ON a.text = b.text""",
+}
+
+
+@pytest.mark.parametrize("query", STATEFUL.values(), ids=STATEFUL)
+def test_the_size_of_a_jobs_state_is_told(node: Node, topic: str, query: str):
+    partitions.create_topic(node.address, topic)
+    librdkafka.write(node.address, topic, [b"%02000d" % key for key in range(100)])
+    sql = f"""
+        CREATE TABLE numbers (
+          text STRING, sent AS CAST('2026-01-01 00:00:00' AS TIMESTAMP(3)), WATERMARK FOR sent AS sent
+        ) WITH ('connector' = 'kafka', 'topic' = '{topic}', 'format' = 'raw', 'scan.startup.mode' = 'earliest-offset');
+        CREATE TABLE nowhere (n INT) WITH ('connector' = 'blackhole');
+        INSERT INTO nowhere {query}
+    """
+    api.call(node, "POST", "/jobs", {"sql": sql, "name": topic})
+    wait_for_value("its input", lambda: api.get(node, f"/jobs/{topic}")["records_in"], 100)
+    stages = api.get(node, f"/jobs/{topic}/graph")["stages"]
+    size = sum(task["state_bytes"] for stage in stages for task in stage["tasks"])
+    assert 200_000 < size < 500_000
+    assert api.metrics(node)[f'skidway_job_state_bytes{{name="{topic}"}}'] == size
+    api.call(node, "DELETE", f"/jobs/{topic}")

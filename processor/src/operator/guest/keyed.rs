@@ -61,6 +61,10 @@ impl Operator for KeyedStage {
         self.begin_batch().advance(watermark, out)
     }
 
+    fn state_bytes(&self) -> usize {
+        self.keyed.state_bytes() + self.keyed.logic().runner.state_bytes()
+    }
+
     fn timer(&self) -> Option<Timer> {
         self.keyed.timer()
     }

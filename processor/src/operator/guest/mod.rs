@@ -78,6 +78,10 @@ impl Runner {
 }
 
 impl Operator for Runner {
+    fn state_bytes(&self) -> usize {
+        self.state.as_ref().map_or(0, |state| state.entries.size())
+    }
+
     fn process(&mut self, input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         let event = match self.spec.role {
             GuestRole::Decode => Event::Read(&rows.batch),

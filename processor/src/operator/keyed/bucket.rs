@@ -144,7 +144,7 @@ impl Bucket {
     }
 
     /// How much memory its entries take.
-    pub(super) fn size(&self) -> usize {
+    pub(in crate::operator) fn size(&self) -> usize {
         self.bytes.get()
     }
 

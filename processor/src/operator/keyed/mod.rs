@@ -161,6 +161,10 @@ impl<L: Logic> Keyed<L> {
         })
     }
 
+    pub fn logic(&self) -> &L {
+        &self.logic
+    }
+
     pub fn logic_mut(&mut self) -> &mut L {
         &mut self.logic
     }
@@ -393,6 +397,10 @@ impl<L: Logic> Operator for Keyed<L> {
         let has_room = if self.ttl_ms.is_some() { self.store.need() < Need::Barrier } else { self.firings_left > 0 };
         let expiry = self.store.earliest(Queue::Expiry).filter(|_| has_room);
         timer.map(|due| due.saturating_add(1)).into_iter().chain(expiry).min()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.store.size()
     }
 
     fn timer(&self) -> Option<Timer> {

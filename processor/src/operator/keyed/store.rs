@@ -145,6 +145,11 @@ impl Store {
         self.size = self.size - std::mem::replace(&mut slot.size, size) + size;
     }
 
+    /// How much memory its buckets take.
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
     pub(super) fn earliest(&self, queue: Queue) -> Option<i64> {
         let away = self.away.get(queue as usize).and_then(Timers::first).map(|(time, _)| time);
         self.queues[queue as usize].first().map(|(time, _)| *time).into_iter().chain(away).min()

@@ -162,6 +162,10 @@ impl Operator for TumblingAggregate {
         self.fire(out)
     }
 
+    fn state_bytes(&self) -> usize {
+        self.groups.size()
+    }
+
     fn timer(&self) -> Option<Timer> {
         let due = self.earliest_window()?.0 - 1;
         Some(Timer { operator: self.id, due, by_wall_clock: false, watermark: self.watermark.known() })

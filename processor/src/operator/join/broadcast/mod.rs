@@ -38,6 +38,8 @@ pub(in crate::operator) trait BroadcastLogic: Logic {
     /// Applies a row of the small side to the table. Returns whether the big side's rows must hear of it.
     fn change(&mut self, key: &[u8], input: &Input<'_>, row: usize) -> Result<bool, Failure>;
 
+    fn table(&self) -> &Table;
+
     /// Drops what no task needs at this watermark, and gives the table to be saved.
     fn settle(&mut self, watermark: Watermark) -> &mut Table;
 }
@@ -140,6 +142,10 @@ impl<L: BroadcastLogic> Operator for BroadcastJoin<L> {
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {
         self.watermark = watermark;
         self.big.advance(watermark, out)
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.big.state_bytes() + self.big.logic().table().size()
     }
 
     fn timer(&self) -> Option<Timer> {

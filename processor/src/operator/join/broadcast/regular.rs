@@ -135,6 +135,10 @@ impl BroadcastLogic for BroadcastRegular {
         Ok(counts)
     }
 
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
     fn settle(&mut self, _watermark: Watermark) -> &mut Table {
         &mut self.table
     }

@@ -3,15 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
+/// An entry beside its name and value: two allocations, and its place in a half-full tree.
+const ENTRY_OVERHEAD_BYTES: usize = 128;
+
 #[derive(Default)]
 pub(in crate::operator) struct Table {
     entries: BTreeMap<Vec<u8>, Vec<u8>>,
     changed: BTreeSet<Vec<u8>>,
+    size: usize,
 }
 
 impl Table {
     pub fn restore(&mut self, name: &[u8], value: &[u8]) {
-        self.entries.insert(name.into(), value.into());
+        self.replace(name, Some(value));
+    }
+
+    /// How much memory its entries take.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     pub fn get(&self, name: &[u8]) -> Option<&[u8]> {
@@ -19,11 +28,17 @@ impl Table {
     }
 
     pub fn set(&mut self, name: &[u8], value: Option<&[u8]>) {
-        match value {
+        self.replace(name, value);
+        self.changed.insert(name.into());
+    }
+
+    fn replace(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let old = match value {
             Some(value) => self.entries.insert(name.into(), value.into()),
             None => self.entries.remove(name),
         };
-        self.changed.insert(name.into());
+        let size = |value: Option<&[u8]>| value.map_or(0, |value| ENTRY_OVERHEAD_BYTES + name.len() + value.len());
+        self.size = self.size + size(value) - size(old.as_deref());
     }
 
     /// The entries of one join key, each without that part of its name.

@@ -113,6 +113,10 @@ impl BroadcastLogic for BroadcastTemporal {
         Ok(false)
     }
 
+    fn table(&self) -> &Table {
+        &self.table
+    }
+
     fn settle(&mut self, watermark: Watermark) -> &mut Table {
         while self.coming.first().is_some_and(|(time, _)| *time <= watermark.0)
             && let Some((_, key)) = self.coming.pop_first()
