@@ -63,6 +63,11 @@ settings! {
 }
 
 impl TopicSettings {
+    /// Whether it is one of Kafka's settings that are stored and have no meaning here.
+    pub fn is_inert(name: &str) -> bool {
+        inert::names().any(|known| known == name)
+    }
+
     /// The node's defaults with one topic's own settings laid over them.
     pub fn resolve(node: &NodeSettings, overrides: &BTreeMap<String, String>) -> Result<Self, SettingError> {
         let mut settings = node.topic_defaults.clone();

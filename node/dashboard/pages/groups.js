@@ -2,6 +2,7 @@
 
 import { call } from "../api.js";
 import { sparkline } from "../chart.js";
+import { h } from "../dom.js";
 import { rate, seconds, UNKNOWN } from "../format.js";
 import { live } from "../page.js";
 import { figures, mainTable } from "../table.js";
@@ -35,7 +36,11 @@ const COLUMNS = [
   { title: "Topics", cell: (group) => links("topics", group.topics) },
   figures("Lag", (group) => group.lag),
   figures("Behind by", (group) => group.lag_seconds, seconds),
-  { title: "Trend", cell: (group) => [sparkline(group.recent_lags), trend(group)], sort: (group) => group.trend },
+  {
+    title: "Trend",
+    cell: (group) => h("span", { class: "unbroken" }, sparkline(group.recent_lags), trend(group)),
+    sort: (group) => group.trend,
+  },
   { title: "Catches up in", cell: catchUp, sort: (group) => group.catch_up_seconds, number: true },
 ];
 

@@ -25,9 +25,9 @@ export function settingsTab({ settings }, route, refresh) {
   };
   const reset = (/** @type {Setting} */ { name }) =>
     openDialog(name, h("p", {}, "The topic will follow the cluster's default again."), "Reset", () => save(name, null));
-  const ordered = settings.toSorted(
-    (a, b) => Number(b.overridden) - Number(a.overridden) || a.name.localeCompare(b.name),
-  );
+  const ordered = settings
+    .filter((each) => each.overridden || !each.inert)
+    .toSorted((a, b) => Number(b.overridden) - Number(a.overridden) || a.name.localeCompare(b.name));
   return card(
     null,
     table(ordered, [
@@ -37,7 +37,10 @@ export function settingsTab({ settings }, route, refresh) {
           h("span", { class: "unbroken" }, h("code", {}, each.name), each.overridden && badge("override", "good")),
       },
       { title: "Value", cell: (each) => h("span", { class: "unbroken" }, each.value, h("small", {}, inWords(each))) },
-      { title: "Meaning", cell: (each) => h("span", { class: "muted" }, each.help) },
+      {
+        title: "Meaning",
+        cell: (each) => h("span", { class: "muted" }, each.inert && "No effect. ", withCode(each.help)),
+      },
       {
         title: "",
         cell: (each) => [
@@ -48,6 +51,11 @@ export function settingsTab({ settings }, route, refresh) {
       },
     ]),
   );
+}
+
+/** @param {string} text Backticks mark code. */
+function withCode(text) {
+  return text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }
 
 /** @param {Setting} setting */

@@ -77,6 +77,8 @@ struct SettingView {
     value: Option<String>,
     /// Whether the topic sets it, in place of the cluster's default.
     overridden: bool,
+    /// Whether it is one of Kafka's that changes nothing here. `help` then says why.
+    inert: bool,
     help: &'static str,
 }
 
@@ -185,6 +187,7 @@ async fn view(observer: &Observer, name: &str) -> Result<Json<TopicView>, ApiErr
     let settings = observer.broker.list_topic_settings(&topic).into_iter().map(|setting| SettingView {
         name: setting.name,
         overridden: topic.configs.contains_key(setting.name),
+        inert: skidway_config::TopicSettings::is_inert(setting.name),
         value: setting.value,
         help: setting.help,
     });

@@ -68,7 +68,9 @@ impl Scrape {
 
     fn finish(self) -> Result<impl IntoResponse + use<>, ApiError> {
         let text = TextEncoder::new().encode_to_string(&self.0).map_err(ApiError::unavailable)?;
-        Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text))
+        // Prometheus keeps `_sum` for histograms, but kafka_exporter has two gauges so named. Untyped, they pass its
+        // lint. The encoder cannot write that type.
+        Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text.replace("_sum gauge\n", "_sum untyped\n")))
     }
 }
 
