@@ -8,7 +8,7 @@ use skidway_processor::{Host, Stores};
 use tokio::sync::oneshot;
 
 use super::placement::{Placement, Shutdown, is_responsible};
-use super::{JobView, Jobs, NativeModules, Submission};
+use super::{JobView, Jobs, NativeModules, Submission, Update};
 
 /// How long jobs get to commit their open epochs when the node stops.
 const STOP_GRACE_MS: u64 = 3_000;
@@ -47,6 +47,11 @@ impl Supervisor {
     /// As `POST /api/v1/jobs/NAME/rescale`.
     pub async fn rescale(&self, name: &str, parallelism: u16) -> Result<JobView, String> {
         self.jobs.rescale(name, parallelism).await.map_err(|error| error.to_string())
+    }
+
+    /// As `POST /api/v1/jobs/NAME/update`.
+    pub async fn update(&self, name: &str, update: Update) -> Result<JobView, String> {
+        self.jobs.update_sql(name, update).await.map(|updated| updated.job).map_err(|error| error.to_string())
     }
 
     /// As `job stop --drain`, without waiting for the job to finish.
