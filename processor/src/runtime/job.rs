@@ -76,7 +76,11 @@ impl Job {
             control.ordered_beyond(Order::Stop).await;
             Outcome::Abandoned
         };
-        let outcome = race(abandoned, run.attempts()).await;
+        let outcome = match race(abandoned, run.attempts()).await {
+            // The attempts take the order for a stop, and may finish that without ever waiting.
+            Outcome::Stopped if control.order() == Order::Abandon => Outcome::Abandoned,
+            outcome => outcome,
+        };
         site.vacated(site.next_attempt(id, log.generation())).await;
         outcome
     }

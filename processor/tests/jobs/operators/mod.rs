@@ -231,7 +231,8 @@ fn check(make: impl Fn(&mut Rng) -> Case) {
                 let running = run(&log, case.plan.clone(), random.u16(1..=4));
                 log.wait_until(|state| state.commits >= commits);
                 running.control.abandon();
-                assert!(matches!(running.outcome(), Outcome::Abandoned | Outcome::Finished), "{run_name}");
+                let outcome = running.outcome();
+                assert!(matches!(outcome, Outcome::Abandoned | Outcome::Finished), "{run_name}: {outcome:?}");
             }
         }
         let counters = run(&log, case.plan.clone(), random.u16(1..=4)).finish();
