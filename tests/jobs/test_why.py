@@ -99,14 +99,14 @@ def test_a_window_of_processing_time_is_due_by_the_wall_clock(job: Job):
 @pytest.mark.parametrize(
     ("window", "parallelism", "sample"),
     [
-        (TUMBLE, 1, "n INT = 7"),
+        (TUMBLE, 1, "n = 7"),
         (TUMBLE, 2, "before 1970-01-01 00:00:01"),
         (
             "CUMULATE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' SECOND, INTERVAL '2' SECOND)",
             1,
             "before 1970-01-01 00:00:01",
         ),
-        ("SESSION(TABLE t PARTITION BY k, DESCRIPTOR(ts), INTERVAL '1' SECOND)", 2, "n INT = 7"),
+        ("SESSION(TABLE t PARTITION BY k, DESCRIPTOR(ts), INTERVAL '1' SECOND)", 2, "n = 7"),
     ],
 )
 def test_late_rows_are_counted_with_a_sample(job: Job, window: str, parallelism: int, sample: str):
@@ -157,6 +157,15 @@ def test_a_job_without_input_says_where_it_started(job: Job):
     tables = table("t", "n INT", "none-[0-9]", option="topic-pattern"), table("o", "n INT", f"{job.topic}-out")
     submit(job.node, job.topic, *tables, f"INSERT INTO o {COPY}")
     job.expect("no_input", "No topic matches the pattern of table t")
+
+
+def test_input_that_is_read_and_not_yet_committed_is_not_called_missing(new_node: Callable[..., Node]):
+    job = Job(new_node({"job.epoch.max.ms": 3_600_000}).start(), "uncommitted")
+    job.write(0, b"a,1,500")
+    job.start()
+    job.expect("next_window")
+    job.expect("last_commit", "read 0 records")
+    assert "no_input" not in [finding["cause"] for finding in job.findings()]
 
 
 def test_a_filter_that_passes_nothing_and_the_last_commit(job: Job):

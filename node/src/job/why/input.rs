@@ -2,7 +2,7 @@
 
 use skidway_processor::facts::Facts;
 
-use super::{Cause, Finding, JobView, MAX_NAMED, Split, count};
+use super::{Cause, Finding, JobView, MAX_NAMED, Split, count, has_any};
 
 pub(super) fn findings(job: &JobView, facts: &Facts, splits: &[Split<'_>]) -> Vec<Finding> {
     let sources = facts.tasks.iter().filter_map(|task| task.observed.as_ref()?.source.as_ref());
@@ -29,7 +29,12 @@ pub(super) fn findings(job: &JobView, facts: &Facts, splits: &[Split<'_>]) -> Ve
         );
         Some(Finding::new(Cause::Alignment, text).about(split))
     });
-    unmatched.chain(blocked).chain(paused.take(MAX_NAMED)).chain(behind(splits)).chain(unread(job, splits)).collect()
+    unmatched
+        .chain(blocked)
+        .chain(paused.take(MAX_NAMED))
+        .chain(behind(splits))
+        .chain(unread(job, facts, splits))
+        .collect()
 }
 
 pub(super) fn behind(splits: &[Split<'_>]) -> Option<Finding> {
@@ -41,9 +46,9 @@ pub(super) fn behind(splits: &[Split<'_>]) -> Option<Finding> {
 }
 
 /// For a job that has read nothing, and has nothing to read.
-fn unread(job: &JobView, splits: &[Split<'_>]) -> Option<Finding> {
+fn unread(job: &JobView, facts: &Facts, splits: &[Split<'_>]) -> Option<Finding> {
     let is_at_end = |split: &Split<'_>| split.edges.is_some_and(|edges| split.facts.position >= edges.end);
-    if job.counters.records_in > 0 || splits.is_empty() || !splits.iter().all(is_at_end) {
+    if has_any(job, facts, |counters| counters.records_in) || splits.is_empty() || !splits.iter().all(is_at_end) {
         return None;
     }
     Some(match splits.iter().find(|split| split.edges.is_some_and(|edges| edges.start < edges.end)) {

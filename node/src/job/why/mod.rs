@@ -12,6 +12,7 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skidway_broker::OffsetQuery;
+use skidway_processor::Counters;
 use skidway_processor::facts::{Facts, SourceFacts, SplitFacts};
 use skidway_protocol::{Isolation, Offset, PartitionId};
 
@@ -109,7 +110,7 @@ fn explain(job: &JobView, facts: &Facts, splits: &[Split<'_>], now_ms: i64) -> V
     findings.extend(input::findings(job, facts, splits));
     findings.extend(time::findings(facts, splits, now_ms));
     findings.extend(progress::dropped(job, facts));
-    if findings.is_empty() && job.counters.records_in > 0 && job.counters.records_out == 0 {
+    if findings.is_empty() && job.counters.records_in > 0 && !has_any(job, facts, |counters| counters.records_out) {
         let read = count(job.counters.records_in, "record");
         let text =
             format!("The job has read {read} and waits for nothing: its filters and joins have let no row through.");
@@ -118,6 +119,12 @@ fn explain(job: &JobView, facts: &Facts, splits: &[Split<'_>], now_ms: i64) -> V
     findings.push(progress::last_commit(job, facts.commits, now_ms));
     findings.sort_by_key(|finding| finding.cause);
     findings
+}
+
+/// Whether a counter is above zero, if only in an epoch that has yet to commit.
+fn has_any(job: &JobView, facts: &Facts, counter: fn(&Counters) -> u64) -> bool {
+    let of_tasks = facts.tasks.iter().filter_map(|task| Some(&task.observed.as_ref()?.meters.counters));
+    of_tasks.chain([&job.counters]).any(|counters| counter(counters) > 0)
 }
 
 impl Finding {
