@@ -19,6 +19,12 @@ pub(crate) struct SkippedRows {
     has_dead_letter_topic: bool,
 }
 
+/// A row that is passed over, and has yet to be accounted for.
+pub(crate) struct Excused {
+    cause: String,
+    dead_letter: Option<DeadLetter>,
+}
+
 impl SkippedRows {
     pub fn new(settings: &JobSettings) -> Self {
         let digests =
@@ -27,18 +33,24 @@ impl SkippedRows {
     }
 
     /// Fails with `error` and the one row of `row`, unless that is to be skipped.
-    pub fn excuse(&self, row: &Rows, error: &Failure, effects: &mut Effects) -> Result<(), Failure> {
+    pub fn excuse(&self, row: &Rows, error: &Failure) -> Result<Excused, Failure> {
         let quoted = quote(row);
         let cause = format!("{error}{IN_THE_ROW}{quoted})");
         if !self.digests.contains(&digest(&cause)) {
             return Err(Failure::Fatal(cause));
         }
-        if !row.has_retractions() {
-            effects.count_bad(|| format!("skipped, for {cause}"));
-            effects.dead_letters.extend(self.has_dead_letter_topic.then(|| DeadLetter::of_row(&quoted, error)));
+        Ok(Excused { cause, dead_letter: self.has_dead_letter_topic.then(|| DeadLetter::of_row(&quoted, error)) })
+    }
+}
+
+impl Excused {
+    /// A retraction does not count, since the row that it takes back has.
+    pub fn account(self, is_retraction: bool, effects: &mut Effects) {
+        if !is_retraction {
+            effects.count_bad(|| format!("skipped, for {}", self.cause));
+            effects.dead_letters.extend(self.dead_letter);
             effects.raise(Need::Output);
         }
-        Ok(())
     }
 }
 

@@ -101,16 +101,42 @@ def test_a_row_of_an_aggregate_is_skipped_and_so_is_its_retraction(job: Driver):
     assert sorted(headers) == ["skidway.cause", "skidway.reason"]
 
 
-def test_a_pair_on_which_a_joins_condition_fails_is_skipped(job: Driver):
+@pytest.mark.parametrize(
+    ("hint", "more"),
+    [("", ""), ("/*+ BROADCAST(b) */", ""), ("", "AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' SECOND")],
+    ids=["regular", "broadcast", "interval"],
+)
+def test_a_pair_on_which_a_joins_condition_fails_is_skipped(job: Driver, hint: str, more: str):
+    join = f"""
+        INSERT INTO lines SELECT {hint} a.shop, a.price FROM (SELECT * FROM sales WHERE units = 1) a
+        JOIN (SELECT * FROM sales WHERE units = 2) b ON a.shop = b.shop AND a.price / b.price > 0 {more};
+    """
+    job.submit(DEAD_LETTERS + join, "-p", 2)
+    job.write(sale("a", 6), sale("a", 2, units=2), sale("a", 0, units=2), sale("a", 3, units=2))
+    error = job.wait_failure()
+    assert "zero" in error
+    assert "= 6" in error
+    job.order("resume", "--skip-record")
+    job.wait_lines(("a", 6), ("a", 6))
+    wait_for_value("the dead letter", lambda: len(dead_letters(job)), 1)
+    wait_for_value("the count", lambda: job.describe()["bad_records"], 1)
+
+
+def test_a_skipped_pair_is_no_match_and_its_retraction_is_not_counted(job: Driver):
     job.submit("""
-        INSERT INTO lines SELECT a.shop, a.price FROM (SELECT * FROM sales WHERE units = 1) a
-        JOIN (SELECT * FROM sales WHERE units = 2) b ON a.shop = b.shop AND a.price / b.price > 0;
+        INSERT INTO totals SELECT a.shop, COALESCE(SUM(b.total), -1) FROM (SELECT * FROM sales WHERE units = 1) a
+        LEFT JOIN (SELECT shop, SUM(price) AS total FROM sales WHERE units = 2 GROUP BY shop) b
+          ON a.shop = b.shop AND a.price / b.total > 0 GROUP BY a.shop;
     """)
-    job.write(sale("a", 6), sale("a", 0, units=2), sale("a", 3, units=2))
+    job.write(sale("a", 6), sale("a", 0, units=2))
     assert "zero" in job.wait_failure()
     job.order("resume", "--skip-record")
-    job.wait_lines(("a", 6))
+    job.wait_totals(a=-1)
     wait_for_value("the count", lambda: job.describe()["bad_records"], 1)
+    job.write(sale("a", 3, units=2))
+    job.wait_totals(a=3)
+    job.order("stop")
+    assert job.describe()["bad_records"] == 1
 
 
 def test_nothing_is_skipped_for_a_job_that_failed_otherwise(job: Driver):

@@ -69,7 +69,7 @@ impl Blueprint<'_> {
             Spec::Normalize => self.keyed(Normalize::new(has_ttl), task, restored),
             Spec::Materialize => self.keyed(Materialize::default(), task, restored),
             Spec::Join(spec) => {
-                let joiner = Joiner::new(spec, input, self.input(1));
+                let joiner = Joiner::new(spec, input, self.input(1), &self.plan.settings);
                 let small_side = node.inputs.iter().position(|edge| edge.partitioning == Partitioning::Broadcast);
                 let types = ([input, self.input(1)], &node.output);
                 match spec.mode {

@@ -38,7 +38,10 @@ impl Operator for Calc {
     fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         match (self.apply(rows.clone()), rows.len()) {
             (Ok(rows), _) => rows.map_or(Ok(()), |rows| out.rows(rows)),
-            (Err(error), 1) => self.skipped.excuse(&rows, &error, out.effects),
+            (Err(error), 1) => {
+                self.skipped.excuse(&rows, &error)?.account(rows.has_retractions(), out.effects);
+                Ok(())
+            }
             (Err(_), len) => {
                 self.process(0, rows.slice(0, len / 2), out)?;
                 self.process(0, rows.slice(len / 2, len), out)

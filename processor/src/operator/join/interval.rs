@@ -80,7 +80,7 @@ impl Logic for IntervalJoin {
             let (own, mut matched) = (&input.encode(row, &[0], &mut self.value)[1..], false);
             bucket.edit_from(candidates.start(), |other| {
                 let is_candidate = is_within(other.name(), &candidates);
-                if is_candidate && self.joiner.next_verdict()? {
+                if is_candidate && self.joiner.next_verdict(RowKind::Insert, cx)? {
                     matched = true;
                     self.joiner.emit_pair(side, own, &other.value()[1..], RowKind::Insert, cx)?;
                     if self.joiner.tracks(1 - side) && other.value()[0] == 0 {

@@ -1,19 +1,20 @@
 //! Joins. All of them share how pairs are judged, and what each kind of join emits for a pair or a lone row.
 
 mod broadcast;
+mod condition;
 mod interval;
 mod regular;
 mod temporal;
 mod window;
 
-use arrow::array::AsArray;
 pub(super) use broadcast::{BroadcastJoin, BroadcastRegular, BroadcastTemporal};
 pub(super) use interval::IntervalJoin;
 pub(super) use regular::RegularJoin;
-use skidway_plan::{ExpressionRef, JoinKind, JoinSpec, RowKind, RowType};
+use skidway_plan::{JobSettings, JoinKind, JoinSpec, RowKind, RowType};
 pub(super) use temporal::TemporalJoin;
 pub(super) use window::WindowJoin;
 
+use self::condition::Condition;
 use super::keyed::{Context, Input, RowBuilder};
 use crate::Failure;
 use crate::column::Value;
@@ -26,20 +27,18 @@ pub(super) struct Joiner {
     widths: [usize; 2],
     /// For each side, the key columns in which NULL matches nothing.
     strict_keys: [Vec<usize>; 2],
-    condition: Option<(ExpressionRef, RowBuilder)>,
-    verdicts: std::collections::VecDeque<bool>,
+    condition: Option<Condition>,
 }
 
 impl Joiner {
-    pub fn new(spec: &JoinSpec, left: &RowType, right: &RowType) -> Self {
+    pub fn new(spec: &JoinSpec, left: &RowType, right: &RowType, settings: &JobSettings) -> Self {
         let pair: RowType = left.columns.iter().chain(&right.columns).cloned().collect();
         let strict = spec.keys.iter().filter(|key| !key.nulls_match);
         Self {
             kind: spec.kind,
             widths: [left.columns.len(), right.columns.len()],
             strict_keys: <[Vec<usize>; 2]>::from(strict.map(|key| (key.left, key.right)).unzip()),
-            condition: spec.condition.clone().map(|condition| (condition, RowBuilder::new(&pair))),
-            verdicts: Default::default(),
+            condition: spec.condition.clone().map(|condition| Condition::new(condition, &pair, settings)),
         }
     }
 
@@ -54,33 +53,12 @@ impl Joiner {
 
     /// Queues a pair, of a row from `side` and one from the other, so that many are judged at once.
     fn propose(&mut self, side: usize, own: &[u8], other: &[u8]) -> Result<(), Failure> {
-        if let Some((_, pairs)) = &mut self.condition
-            && write_pair(pairs, side, own, other)?.end_row(RowKind::Insert)?
-        {
-            self.judge()?;
-        }
-        Ok(())
+        self.condition.as_mut().map_or(Ok(()), |condition| condition.propose(side, own, other))
     }
 
-    /// Whether the next of the proposed pairs meets the condition.
-    fn next_verdict(&mut self) -> Result<bool, Failure> {
-        if self.condition.is_none() {
-            return Ok(true);
-        }
-        if self.verdicts.is_empty() {
-            self.judge()?;
-        }
-        Ok(self.verdicts.pop_front().expect("each pair is proposed before it is asked about"))
-    }
-
-    fn judge(&mut self) -> Result<(), Failure> {
-        if let Some((condition, pairs)) = &mut self.condition
-            && let Some(pairs) = pairs.finish()?
-        {
-            self.verdicts
-                .extend(condition.evaluate(&pairs.batch)?.as_boolean().iter().map(|holds| holds == Some(true)));
-        }
-        Ok(())
+    /// Whether the next of the proposed pairs, which a row of this kind has made, meets the condition.
+    fn next_verdict(&mut self, kind: RowKind, cx: &mut Context<'_, '_>) -> Result<bool, Failure> {
+        self.condition.as_mut().map_or(Ok(true), |condition| condition.next_verdict(kind, cx.out.effects))
     }
 
     fn emits_pairs(&self) -> bool {

@@ -59,7 +59,7 @@ impl RegularJoin {
             if entry.name()[0] != other_side as u8 {
                 return Ok(false);
             }
-            if !joiner.next_verdict()? || !is_known {
+            if !joiner.next_verdict(kind, cx)? || !is_known {
                 return Ok(true);
             }
             let (other, before) = (&entry.name()[1..], Tally::parse(entry.value())?);

@@ -86,7 +86,9 @@ impl Logic for TemporalJoin {
         for probe in &probes {
             let (kind, row) = (kind_of(probe)?, &probe.value()[1..]);
             match version {
-                Some(version) if self.joiner.next_verdict()? => self.joiner.emit_pair(LEFT, row, version, kind, cx)?,
+                Some(version) if self.joiner.next_verdict(kind, cx)? => {
+                    self.joiner.emit_pair(LEFT, row, version, kind, cx)?
+                }
                 _ => self.joiner.emit_alone(LEFT, row, false, kind, cx)?,
             }
         }

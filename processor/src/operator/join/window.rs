@@ -67,7 +67,7 @@ impl Logic for WindowJoin {
             for left in lefts {
                 let mut matched = false;
                 for (right, matched_right) in rights.iter().zip(&mut matched_rights) {
-                    if self.joiner.next_verdict()? {
+                    if self.joiner.next_verdict(RowKind::Insert, cx)? {
                         (matched, *matched_right) = (true, true);
                         self.joiner.emit_pair(LEFT, left.value(), right.value(), RowKind::Insert, cx)?;
                     }

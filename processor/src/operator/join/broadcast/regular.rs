@@ -37,7 +37,7 @@ impl BroadcastRegular {
     ) -> Result<(), Failure> {
         let (own, mut matches) = (plain_row(input, row, &mut self.row), 0);
         for (small, mut copies) in self.table.of_key(join_key(input, row)) {
-            if self.joiner.next_verdict()? {
+            if self.joiner.next_verdict(Insert, cx)? {
                 let copies = take_number(&mut copies)?;
                 (0..copies).try_for_each(|_| self.joiner.emit_pair(input.side, own, small, Insert, cx))?;
                 matches += copies;
@@ -60,7 +60,7 @@ impl BroadcastRegular {
         let (joiner, own, big_side) = (&mut self.joiner, plain_row(input, row, &mut self.row), 1 - input.side);
         let (step, kind) = if input.kind(row).is_retraction() { (-1, Delete) } else { (1, Insert) };
         bucket.edit_from(&[], |entry| {
-            if !joiner.next_verdict()? {
+            if !joiner.next_verdict(kind, cx)? {
                 return Ok(true);
             }
             let [copies, before] = counts(entry.value())?;

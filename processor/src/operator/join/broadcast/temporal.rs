@@ -77,7 +77,7 @@ impl Logic for BroadcastTemporal {
         }
         for row in &rows {
             match version {
-                Some(version) if self.joiner.next_verdict()? => {
+                Some(version) if self.joiner.next_verdict(RowKind::Insert, cx)? => {
                     self.joiner.emit_pair(LEFT, row.value(), version, RowKind::Insert, cx)?;
                 }
                 _ => self.joiner.emit_alone(LEFT, row.value(), false, RowKind::Insert, cx)?,
