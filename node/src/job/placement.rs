@@ -151,7 +151,7 @@ impl Placement {
         self.until(Shutdown::Now, recorded).await.unwrap_or(Ok(()))
     }
 
-    /// They are done again if an order has added to them meanwhile.
+    /// They are done again after any order that came meanwhile. The same chores do other things under other SQL.
     async fn do_chores(&self, record: &JobRecord, changelog: ChangelogRecord) -> Result<(), JobError> {
         self.jobs.controls.set(self.generation, None);
         self.jobs
@@ -162,7 +162,7 @@ impl Placement {
             )
             .await?;
         self.update(|newer| {
-            if newer.chores == record.chores {
+            if newer.revision == record.revision {
                 newer.chores = Default::default();
             }
         })

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::{join_all, select};
-use skidway_node::Update;
 use skidway_processor::Counters;
 use skidway_protocol::NodeId;
 
@@ -131,7 +130,7 @@ async fn under_faults(cluster: Cluster, script: &Script, survives_blackouts: boo
         world.sleep(LATEST_ARRIVAL_MS).await;
         cluster.healthy().await;
         let deadline_ms = world.now_ms() + PATIENCE_MS;
-        while let Err(cause) = update(&cluster, &script.sql).await {
+        while let Err(cause) = cluster.update(JOB, &script.sql).await {
             assert!(world.now_ms() < deadline_ms, "the job cannot be updated: {cause}");
         }
         output(&cluster, script).await
@@ -203,11 +202,6 @@ async fn update_in_turn(cluster: Cluster, Script { sql, other }: Script, is_endi
         if is_ending.load(Ordering::Relaxed) {
             return;
         }
-        let _ = update(&cluster, sql).await;
+        let _ = cluster.update(JOB, sql).await;
     }
-}
-
-async fn update(cluster: &Cluster, sql: &str) -> Result<(), String> {
-    let update = Update { sql: sql.into(), dry_run: false, drop_state: true, if_revision: None };
-    cluster.order(|jobs| async move { jobs.update(JOB, update).await }).await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use skidway_broker::metadata::PartitionState;
-use skidway_node::{JobState, JobView, Submission, Supervisor};
+use skidway_node::{JobState, JobView, Submission, Supervisor, Update};
 use skidway_processor::{Failure, Host};
 use tokio::sync::oneshot;
 
@@ -68,6 +68,13 @@ impl Cluster {
         let submission = Submission { sql: sql.into(), name: name_given, parallelism, ..Submission::default() };
         self.order(|jobs| async move { jobs.submit(submission).await }).await.expect("a valid job");
         self.job_where(name, "it runs", |job| job.state == JobState::Running).await
+    }
+
+    /// One try, which may drop state.
+    pub async fn update(&self, name: &str, sql: &str) -> Result<JobView, String> {
+        let name = name.to_owned();
+        let update = Update { sql: sql.into(), dry_run: false, drop_state: true, if_revision: None };
+        self.order(|jobs| async move { jobs.update(&name, update).await }).await
     }
 
     /// The first description of the job that is `wanted`. Fails the run if none is, or if the job has failed.

@@ -247,6 +247,36 @@ fn a_change_of_leaders_even_in_a_commit_restarts_no_task() {
 }
 
 #[test]
+fn an_update_that_overtakes_the_one_before_leaves_none_of_its_state() {
+    play(apart(), async |s| {
+        let wider = format!(
+            "CREATE TABLE again (n INT) WITH ('connector' = 'kafka', 'topic' = 't', 'format' = 'json');
+             CREATE TABLE nowhere (n INT) WITH ('connector' = 'blackhole');
+             EXECUTE STATEMENT SET BEGIN {SUMS}; INSERT INTO nowhere SELECT n FROM again; END;"
+        );
+        let coordinator = s.start_job(&wider).await.node.unwrap();
+        let update = async |statements: &str| while s.update(JOB, &format!("{TABLES}{statements}")).await.is_err() {};
+        let slow_commits = || s.hold_replies("EndJobTransaction", coordinator, Fate::Arrives { after_ms: 3000 });
+        s.tick(0..6).await;
+        s.has_read(12).await;
+
+        let dropping = slow_commits();
+        update(SUMS).await;
+        s.until("the table's positions are dropped", || dropping.has_caught()).await;
+        update(&wider).await;
+        dropping.lift();
+        let starting = slow_commits();
+        s.until("they are written again", || starting.has_caught()).await;
+        update(SUMS).await;
+        starting.lift();
+
+        s.job_where(JOB, "it runs in its last form", |job| job.pending.is_none()).await;
+        s.tick(6..24).await;
+        s.ends_with_windows(2).await;
+    });
+}
+
+#[test]
 fn a_delivery_that_is_sent_twice_takes_effect_once() {
     play(apart(), async |s| {
         let job = s.start_job(SUMS).await;
