@@ -40,9 +40,9 @@ def counter(node: Node, name: str) -> int:
 
 def test_memory_and_changelog_stay_level_over_ten_times_the_input(new_node: Callable[..., Node], full_size: bool):
     """A step is one row for each key, a second later than the last, so it closes a window of each kind for each."""
-    # At full size the usual input lasts long enough for the changelog to settle under its own settings.
-    keys, steps, step_seconds = (1000, 180, 1.0) if full_size else (400, 15, 0.1)
-    node = new_node({} if full_size else {"log.cleaner.backoff.ms": 50}).start()
+    # At full size the usual input lasts long enough for the changelog and the local store to settle unaided.
+    keys, steps, step_seconds = (1000, 180, 1.0) if full_size else (400, 30, 0.05)
+    node = new_node({} if full_size else {"log.cleaner.backoff.ms": 50, "job.state.checkpoint.ms": 200}).start()
     partitions.create_topic(node.address, "in")
     aggregate = "INSERT INTO o SELECT k, SUM(n), COUNT(DISTINCT n) FROM {} GROUP BY k, window_start, window_end"
     submit(
