@@ -20,10 +20,11 @@ mod producer_ids;
 mod quorum;
 mod replica;
 mod reply;
+mod security;
 mod settings;
 mod transaction;
 
-pub use api::{Answer, Client, Hangup, Principal};
+pub use api::{Answer, Client, Hangup};
 pub use broker::{Broker, Environment, StartError};
 pub use controller::Refusal;
 pub use host::{Host, Lane};
@@ -33,4 +34,5 @@ pub use network::{Server, ServerOptions};
 pub use peer::{PeerError, Transport};
 pub use replica::ReplicaView;
 pub use reply::Reply;
+pub use security::Principal;
 pub use transaction::Producer;

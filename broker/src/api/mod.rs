@@ -61,12 +61,7 @@ pub(crate) use fetch::FetchSessions;
 
 use crate::Broker;
 use crate::reply::Reply;
-
-/// Who is asking.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Principal {
-    Anonymous,
-}
+use crate::security::Principal;
 
 /// The other end of one connection.
 #[derive(Debug)]

@@ -23,9 +23,10 @@ use super::budget::{Budget, ORDINARY_BYTES};
 use super::frames::{FrameReader, LargeFrame, SMALL_BYTES};
 use super::send::send;
 use crate::Broker;
-use crate::api::{Answer, Client, Hangup, Principal};
+use crate::api::{Answer, Client, Hangup};
 use crate::host::Lane;
 use crate::reply::Reply;
+use crate::security::Principal;
 
 /// How long a connection that came early waits for the node to start serving.
 const STARTUP_WAIT: Duration = Duration::from_secs(2);
