@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use skidway_config::NodeSettings;
+use skidway_config::{NodeSettings, SettingError};
 use skidway_protocol::{NodeId, TopicId};
 use skidway_storage::{FileSystem, Store, StoreError, StoreSettings};
 use tokio::sync::mpsc;
@@ -25,6 +25,7 @@ use crate::peer::Transport;
 use crate::producer_ids::ProducerIds;
 use crate::quorum::{self, Quorum};
 use crate::replica::{self, Replicas};
+use crate::security::Passwords;
 use crate::transaction::{RetriedMarkers, TransactionShard};
 
 /// The world that a broker runs in, and where others find it there.
@@ -44,6 +45,10 @@ pub enum StartError {
     Store(#[from] StoreError),
     #[error("cannot listen for {purpose} on {address}: {cause}")]
     Listen { purpose: &'static str, address: String, cause: io::Error },
+    #[error("cannot set up TLS for {port}: {cause}")]
+    Tls { port: String, cause: String },
+    #[error(transparent)]
+    Setting(#[from] SettingError),
     #[error("cannot start threads: {0}")]
     Threads(io::Error),
 }
@@ -62,6 +67,7 @@ pub struct Broker {
     pub(crate) voters: BTreeMap<NodeId, String>,
     pub(crate) own_peer_address: Option<String>,
     pub(crate) profile: Profile,
+    pub(crate) passwords: Passwords,
     pub(crate) phase: Latest<Phase>,
     failure: Latest<Option<String>>,
     pub(crate) quorum: Quorum,
@@ -113,6 +119,7 @@ impl Broker {
             voters: settings.voters().into_iter().map(|(id, address)| (NodeId(id), address.to_string())).collect(),
             own_peer_address: peer_address,
             profile,
+            passwords: Passwords::new(&settings),
             phase: Latest::default(),
             failure: Latest::default(),
             quorum,

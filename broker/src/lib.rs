@@ -35,7 +35,7 @@ pub use host::{Host, Lane};
 pub use latest::Latest;
 pub use local::{CommittedRead, NodeHandler, OffsetQuery, TaskHandler};
 pub use metrics::{LATENCY_BOUNDS, Traffic};
-pub use network::{Server, ServerOptions};
+pub use network::{Server, ServerOptions, Tls, is_refusal};
 pub use peer::{PeerError, Transport};
 pub use quorum::{MemberState, QuorumState};
 pub use replica::ReplicaView;

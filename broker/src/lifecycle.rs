@@ -17,6 +17,7 @@ use crate::controller::Command;
 use crate::host::Lane;
 use crate::metadata::{Availability, BrokerEpoch, Image, Member};
 use crate::peer::Rpc;
+use crate::security::first_user;
 
 const RETRY_MS: u64 = 50;
 const COMPLAIN_EVERY_MS: u64 = 5000;
@@ -131,6 +132,10 @@ fn next_request(broker: &Broker, image: &Image, epoch: BrokerEpoch) -> Option<Co
     let partitions = broker.replicas.unreported_faults();
     if !partitions.is_empty() {
         return Some(Command::ReportOffline { node, epoch, partitions });
+    }
+    let lacks_users = broker.phase.get() == Phase::Starting && image.users.is_empty();
+    if let Some(command) = lacks_users.then(|| first_user(&broker.fixed_settings)).flatten() {
+        return Some(command);
     }
     (image.brokers[&node].availability == Availability::Fenced).then_some(Command::Unfence { node, epoch })
 }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
+use crate::secret::{HIDDEN, is_secret};
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SettingError {
     #[error("unknown setting {name:?}{}", .nearest.map(|name| format!("; did you mean {name}?")).unwrap_or_default())]
@@ -24,6 +26,7 @@ impl SettingError {
     }
 
     pub(crate) fn invalid(name: &str, value: &str, cause: String) -> Self {
+        let value = if is_secret(name) { HIDDEN } else { value };
         Self::Invalid { name: name.to_owned(), value: value.to_owned(), cause }
     }
 }

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::node::canonical;
+use crate::node::security::split_override;
+use crate::secret::is_secret;
 use crate::{Address, LoadError, NodeSettings, Origin, SettingError, passed_over, properties};
 
 const VARIABLE_PREFIX: &str = "SKIDWAY_";
@@ -14,6 +16,7 @@ const OTHER_VARIABLES: [&str; 4] = ["SKIDWAY_BOOTSTRAP_SERVER", "SKIDWAY_CONFIG"
 /// An unknown variable this close to a setting is a misspelling. Others may belong to something else: Kubernetes
 /// defines `SKIDWAY_SERVICE_HOST` for a service called skidway.
 const MISSPELLING_DISTANCE: usize = 2;
+const DEFAULT_BUILDER: &str = "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder";
 const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
 
 /// The flags of `skidway serve` that stand for a setting.
@@ -67,8 +70,20 @@ impl Loader {
         let parsed = parsed.map_err(|(line, cause)| LoadError::Syntax { origin: origin(line), cause })?;
         // Kafka reads `log.dir` only where `log.dirs` is absent.
         let has_dirs = parsed.iter().any(|property| property.name == "log.dirs");
-        let mut effective = parsed.iter().filter(|property| !(has_dirs && property.name == "log.dir"));
-        effective.try_for_each(|property| self.set(&property.name, &property.value, origin(property.line)))
+        let mut previous = "";
+        for property in parsed.iter().filter(|property| !(has_dirs && property.name == "log.dir")) {
+            match self.set(&property.name, &property.value, origin(property.line)) {
+                // The name may be the secret's next line, so it is not repeated.
+                Err(LoadError::Setting { origin, cause: SettingError::Unknown { .. } }) if is_secret(previous) => {
+                    let cause =
+                        format!("unknown setting; if it continues {previous}, end the line above with a backslash");
+                    return Err(LoadError::Syntax { origin, cause });
+                }
+                outcome => outcome?,
+            }
+            previous = &property.name;
+        }
+        Ok(())
     }
 
     /// Takes the `SKIDWAY_*` ones: `SKIDWAY_NUM_PARTITIONS` is `num.partitions`.
@@ -123,8 +138,11 @@ impl Loader {
 
     fn set(&mut self, name: &str, value: &str, origin: Origin) -> Result<(), LoadError> {
         let main_name = canonical(name);
-        let outcome = if main_name.is_some() || !passed_over::contains(name) {
+        let outcome = if main_name.is_some() || split_override(name).is_some() || !passed_over::contains(name) {
             self.settings.set(name, value)
+        } else if name.ends_with("principal.builder.class") && !["", DEFAULT_BUILDER].contains(&value.trim()) {
+            let cause = "Java classes cannot run here; ssl.principal.mapping.rules names a certificate's principal";
+            Err(SettingError::invalid(name, value, cause.to_owned()))
         } else if passed_over::PROTECTIONS.contains(&name) && !value.trim().is_empty() {
             let cause = "Java classes cannot run here; remove the setting to start without this protection";
             Err(SettingError::invalid(name, value, cause.to_owned()))
@@ -154,6 +172,9 @@ impl Loader {
         }
         if self.settings.log_dirs.split(',').filter(|dir| !dir.trim().is_empty()).count() > 1 {
             warnings.push(format!("log.dirs lists several directories; only {:?} is used", self.settings.data_dir()));
+        }
+        if let names @ [_, ..] = &self.settings.stray_overrides()[..] {
+            warnings.push(format!("passed over settings for no listener here: {}", names.join(", ").escape_debug()));
         }
         if !self.foreign_variables.is_empty() {
             let names = Vec::from_iter(self.foreign_variables).join(", ");

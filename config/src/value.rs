@@ -13,11 +13,13 @@ pub enum Kind {
     Double = 6,
     /// Comma-separated. Only these can be appended to and subtracted from.
     List = 7,
+    /// Never shown.
+    Password = 9,
 }
 
 impl Kind {
     pub(crate) fn name(self) -> &'static str {
-        ["boolean", "string", "int", "short", "long", "double", "list"][self as usize - 1]
+        ["boolean", "string", "int", "short", "long", "double", "list", "class", "secret"][self as usize - 1]
     }
 
     pub(crate) fn check(self, text: &str) -> Result<(), String> {
@@ -27,7 +29,7 @@ impl Kind {
             Self::Int => i32::parse(text).map(drop),
             Self::Long => i64::parse(text).map(drop),
             Self::Double => f64::parse(text).map(drop),
-            Self::String | Self::List => Ok(()),
+            Self::String | Self::List | Self::Password => Ok(()),
         }
     }
 }

@@ -62,6 +62,7 @@ impl Node {
     /// Returns once the ports are bound and the data directory is locked. A port of 0 means any free one.
     pub fn start(settings: NodeSettings, options: NodeOptions) -> Result<Self, NodeError> {
         let (listener, port) = bind_http(&settings)?;
+        settings.exposures().iter().for_each(|warning| tracing::warn!("{warning}"));
         let http_address = settings.http_advertised_on(port);
         let NodeOptions { no_jobs, modules } = options;
         let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !no_jobs };

@@ -9,6 +9,7 @@ pub mod discovery;
 pub mod guard;
 mod ids;
 pub mod partitioner;
+pub mod security;
 mod varint;
 
 pub use codec::Codec;

@@ -58,16 +58,18 @@ fn as_shown(setting: &Setting, given: &str) -> Option<String> {
 
 pub(super) async fn handle(call: &Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     let entry = |described: Described| {
+        let is_secret = described.setting.kind == Kind::Password;
         let synonym = |(name, value, source): &(&str, Option<String>, Source)| {
             DescribeConfigsSynonym::default()
                 .with_name(text(name))
-                .with_value(value.as_deref().map(text))
+                .with_value(value.as_deref().filter(|_| !is_secret).map(text))
                 .with_source(*source as i8)
         };
         DescribeConfigsResourceResult::default()
             .with_name(text(described.setting.name))
             .with_value(described.value().as_deref().map(text))
             .with_read_only(!described.setting.live)
+            .with_is_sensitive(is_secret)
             .with_config_source(described.source() as i8)
             .with_synonyms(described.synonyms.iter().filter(|_| request.include_synonyms).map(synonym).collect())
             .with_config_type(described.setting.kind as i8)

@@ -4,6 +4,7 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -21,6 +22,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -40,6 +42,8 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod sync_group;
 mod table;
 mod txn_offset_commit;
@@ -102,6 +106,8 @@ pub enum Hangup {
     SlowRequest,
     #[error("the client took longer than request.frame.timeout.ms to read a reply")]
     SlowReader,
+    #[error("authentication failed: {0}")]
+    Unauthenticated(String),
     #[error(transparent)]
     Malformed(#[from] GuardError),
     #[error("version {version} of request {key} is not supported")]

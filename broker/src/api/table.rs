@@ -82,4 +82,8 @@ requests! {
     TxnOffsetCommitRequest 0..=5 => txn_offset_commit,
     DescribeTransactionsRequest 0..=0 => describe_transactions,
     ListTransactionsRequest 0..=2 => list_transactions,
+    SaslHandshakeRequest 0..=1 => sasl_handshake,
+    SaslAuthenticateRequest 0..=2 => sasl_authenticate,
+    DescribeUserScramCredentialsRequest 0..=0 => describe_user_scram_credentials,
+    AlterUserScramCredentialsRequest 0..=0 => alter_user_scram_credentials,
 }

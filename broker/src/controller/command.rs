@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use skidway_protocol::security::scram::{Credential, Hash};
 use skidway_protocol::{ErrorCode, NodeId, PartitionId, TopicId};
 
 use super::{ConfigEdit, ConfigTarget, Draft, IsrChange, Layout, LogReport};
@@ -97,6 +98,15 @@ pub(crate) enum Command {
         name: String,
         expected_version: u64,
     },
+    AlterUser {
+        name: String,
+        set: Vec<Credential>,
+        removed: Vec<Hash>,
+    },
+    CreateFirstUser {
+        name: String,
+        credentials: Vec<Credential>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,6 +180,8 @@ impl Draft<'_> {
                 return self.put_job(&name, expected_version, payload, runnable).map(Outcome::Job);
             }
             Command::DeleteJob { name, expected_version } => self.delete_job(&name, expected_version)?,
+            Command::AlterUser { name, set, removed } => self.alter_user(name, set, &removed)?,
+            Command::CreateFirstUser { name, credentials } => self.create_first_user(name, credentials),
         }
         Ok(Outcome::Done)
     }

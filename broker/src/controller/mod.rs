@@ -15,6 +15,7 @@ mod reassignment;
 pub(crate) mod recovery;
 pub(crate) mod shell;
 mod topics;
+mod users;
 
 pub(crate) use brokers::removed;
 pub use command::Refusal;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use skidway_protocol::security::scram::Credential;
 use skidway_protocol::{NodeId, PartitionId, TopicId};
 use uuid::Uuid;
 
@@ -37,6 +38,8 @@ pub struct Image {
     pub next_producer_id: i64,
     /// The highest broker epoch, job version or job generation issued so far. They share one counter.
     pub last_serial: u64,
+    /// Each SCRAM user's credentials, at most one for each hash.
+    pub users: Arc<BTreeMap<String, Vec<Credential>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! The cluster's metadata: the records that Raft replicates and the image that replaying them builds.
 //!
 //! Records and the image are stored with postcard, which names neither fields nor variants. Adding a [`Record`] variant
-//! at the end is compatible; any other change to these types needs a new [`FORMAT`] and a migration in [`decode`].
+//! at the end is compatible, as is a collection at the end of the image (see [`decode_image`]). Any other change to
+//! these types needs a new [`FORMAT`] and a migration in [`decode`].
 
 mod image;
 mod partition;
@@ -67,4 +68,10 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError
         Some((&other, _)) => Err(FormatError::Newer(other)),
         None => Err(postcard::Error::DeserializeUnexpectedEnd.into()),
     }
+}
+
+/// An image from before a collection was added at the end of [`Image`] lacks the zero that would say it is empty.
+pub(crate) fn decode_image(bytes: &[u8]) -> Result<Image, FormatError> {
+    const ADDED_COLLECTIONS: usize = 1;
+    decode(&[bytes, &[0; ADDED_COLLECTIONS]].concat())
 }

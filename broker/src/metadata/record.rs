@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use skidway_protocol::security::scram::Credential;
 use skidway_protocol::{NodeId, PartitionId, TopicId};
 use uuid::Uuid;
 
@@ -35,6 +36,8 @@ pub(crate) enum Record {
     },
     Job(Arc<Job>),
     JobRemoved(Arc<str>),
+    /// All of a SCRAM user's credentials. With none, the user is removed.
+    User(String, Vec<Credential>),
 }
 
 impl Image {
@@ -84,6 +87,10 @@ impl Image {
                 self.jobs.insert(job.name.clone(), job);
             }
             Record::JobRemoved(name) => drop(self.jobs.remove(&name)),
+            Record::User(name, credentials) if credentials.is_empty() => {
+                Arc::make_mut(&mut self.users).remove(&name);
+            }
+            Record::User(name, credentials) => drop(Arc::make_mut(&mut self.users).insert(name, credentials)),
         }
     }
 

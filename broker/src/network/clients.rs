@@ -15,18 +15,17 @@ use futures_util::future::{BoxFuture, Either, select};
 use skidway_protocol::guard;
 use skidway_protocol::messages::ApiKey;
 use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::timeout;
 
 use super::budget::{Budget, ORDINARY_BYTES};
 use super::frames::{FrameReader, LargeFrame, SMALL_BYTES};
-use super::send::send;
+use super::login::Entrance;
+use super::socket::{Sink, Socket, Source};
 use crate::Broker;
 use crate::api::{Answer, Client, Hangup};
 use crate::host::Lane;
 use crate::reply::Reply;
-use crate::security::Principal;
 
 /// How long a connection that came early waits for the node to start serving.
 const STARTUP_WAIT: Duration = Duration::from_secs(2);
@@ -53,20 +52,22 @@ struct Link {
 pub(super) async fn serve(
     broker: Arc<Broker>,
     budget: Arc<Budget>,
-    listener: Arc<str>,
+    entrance: Arc<Entrance>,
     stream: TcpStream,
     address: SocketAddr,
 ) {
     if timeout(STARTUP_WAIT, broker.ready()).await.is_err() {
         return;
     }
-    let (source, sink) = stream.into_split();
+    let (Socket { source, sink }, client) = match entrance.admit(&broker, stream, address).await {
+        Ok(admitted) => admitted,
+        Err(reason) => return report(address, Err(reason)),
+    };
     let (frames, queue) = mpsc::channel(QUEUED_FRAMES);
     let link = Arc::new(Link::default());
-    let client = Arc::new(Client { listener, address, principal: Principal::Anonymous });
     let responder = Responder {
         broker: broker.clone(),
-        client,
+        client: Arc::new(client),
         link: link.clone(),
         sink,
         gathered: Reply::default(),
@@ -74,7 +75,7 @@ pub(super) async fn serve(
     };
     broker.host.spawn(Lane::Io, async move { report(address, responder.run(queue).await) });
 
-    let reader = Reader { broker: &broker, budget: &budget, link: &link, source: FrameReader::new(source) };
+    let reader = Reader { broker: &broker, budget: &budget, link: &link, source };
     if let Either::Left((result, _)) = select(pin!(reader.run(&frames)), pin!(frames.closed())).await {
         report(address, result);
     }
@@ -92,7 +93,7 @@ struct Reader<'a> {
     broker: &'a Broker,
     budget: &'a Budget,
     link: &'a Link,
-    source: FrameReader<OwnedReadHalf>,
+    source: FrameReader<Source>,
 }
 
 impl Reader<'_> {
@@ -145,7 +146,7 @@ struct Responder {
     broker: Arc<Broker>,
     client: Arc<Client>,
     link: Arc<Link>,
-    sink: OwnedWriteHalf,
+    sink: Sink,
     /// Replies that are ready and not yet written.
     gathered: Reply,
     /// Later replies, in order, starting with one that waits for replication.
@@ -252,7 +253,7 @@ impl Responder {
         let gathered = std::mem::take(&mut self.gathered);
         self.broker.replicas.metrics().sent_bytes.inc_by(gathered.size() as u64);
         let deadline_ms = self.broker.fixed_settings.request_frame_timeout_ms as u64;
-        let sent = self.broker.host.timeout(deadline_ms, send(self.sink.as_ref(), &gathered)).await;
+        let sent = self.broker.host.timeout(deadline_ms, self.sink.send(&gathered)).await;
         Ok(sent.ok_or(Hangup::SlowReader)??)
     }
 }

@@ -31,10 +31,6 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { source, buffered: BytesMut::new() }
     }
 
-    pub fn source(&self) -> &R {
-        &self.source
-    }
-
     pub fn is_between_frames(&self) -> bool {
         self.buffered.is_empty()
     }
@@ -81,8 +77,8 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// A whole frame from a peer, which no budget limits.
     pub async fn frame(&mut self, max_bytes: usize) -> io::Result<Bytes> {
         match self.length().await? {
-            length @ ..=SMALL_BYTES => self.small(length).await,
             length if length > max_bytes => Err(io::Error::new(io::ErrorKind::InvalidData, "the frame is too large")),
+            length @ ..=SMALL_BYTES => self.small(length).await,
             length => {
                 let mut frame = LargeFrame::new(length);
                 self.fill(&mut frame, length).await?;

@@ -1,13 +1,16 @@
-//! Writes a [`Reply`] to a socket, sending its file ranges with `sendfile`.
+//! Writes a [`Reply`] to a socket, sending its file ranges with `sendfile` unless they must be encrypted.
 
 use std::io;
 
 use rustix::net::SendFlags;
 use skidway_storage::Slice;
-use tokio::io::Interest;
+use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 
 use crate::reply::{Chunk, Reply};
+
+/// How much of a file range is in memory at a time on its way through TLS.
+const COPY_BYTES: usize = 64 << 10;
 
 pub(super) async fn send(stream: &TcpStream, reply: &Reply) -> io::Result<()> {
     let mut chunks = reply.chunks().peekable();
@@ -60,4 +63,23 @@ async fn send_file(stream: &TcpStream, slice: &Slice) -> io::Result<()> {
     let bytes = slice.read_to_bytes().map_err(io::Error::other)?;
     check(slice)?;
     send_bytes(stream, &bytes, false).await
+}
+
+pub(super) async fn send_copied(sink: &mut (impl AsyncWrite + Unpin), reply: &Reply) -> io::Result<()> {
+    for chunk in reply.chunks() {
+        match chunk {
+            Chunk::Bytes(bytes) => sink.write_all(bytes).await?,
+            Chunk::File(slice) => {
+                for start in (0..slice.length).step_by(COPY_BYTES) {
+                    let mut piece = slice.clone();
+                    (piece.position, piece.length) =
+                        (slice.position + start as u64, COPY_BYTES.min(slice.length - start));
+                    let bytes = piece.read_to_bytes().map_err(io::Error::other)?;
+                    check(slice)?;
+                    sink.write_all(&bytes).await?;
+                }
+            }
+        }
+    }
+    sink.flush().await
 }

@@ -5,14 +5,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use skidway_config::{Address, NodeSettings};
+use skidway_config::{Address, NodeSettings, PortSecurity, PortTls};
 use skidway_storage::OsFileSystem;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 
 use super::budget::Budget;
+use super::login::Entrance;
+use super::peer_login::PeerLogin;
 use super::threads::{Threads, TokioHost};
+use super::tls::Tls;
 use super::{clients, peers};
 use crate::host::Lane;
 use crate::metadata::Endpoint;
@@ -33,6 +35,7 @@ pub struct ServerOptions {
 pub struct Server {
     broker: Arc<Broker>,
     host: TokioHost,
+    http_tls: Option<Arc<Tls>>,
     threads: Option<Threads>,
 }
 
@@ -41,11 +44,12 @@ impl Server {
     pub fn start(settings: NodeSettings, options: ServerOptions) -> Result<Self, StartError> {
         let (threads, host) = Threads::start(&settings).map_err(StartError::Threads)?;
         let _context = host.handle(Lane::Network).enter();
+        let Security { entrances, peer_login, http_tls } = Security::load(&settings)?;
         // A taken data directory explains more than the taken ports that come with it, so binding only reports later.
         let bound = Listeners::bind(&settings);
         let environment = Environment {
             host: Arc::new(host.clone()),
-            transport: Arc::new(peers::Dialer::new(host.clone())),
+            transport: Arc::new(peers::Dialer::new(host.clone(), peer_login.clone())),
             fs: Arc::new(OsFileSystem),
             endpoints: bound.iter().flat_map(|bound| &bound.clients).map(|(endpoint, _)| endpoint.clone()).collect(),
             peer_address: bound.iter().flat_map(|bound| &bound.peers).map(|(address, _)| address.clone()).next(),
@@ -57,18 +61,21 @@ impl Server {
         let budget = Arc::new(Budget::new(&settings));
         let broker = Broker::launch_on(store, settings, environment);
 
-        for (Endpoint { listener: name, .. }, listener) in clients {
-            let (broker, budget, name) = (broker.clone(), budget.clone(), Arc::<str>::from(name));
-            tokio::spawn(accept(listener, move |stream, address| {
-                clients::serve(broker.clone(), budget.clone(), name.clone(), stream, address)
+        for ((_, listener), entrance) in clients.into_iter().zip(entrances) {
+            let (broker, budget) = (broker.clone(), budget.clone());
+            let lane = host.handle(if entrance.is_secured() { Lane::Io } else { Lane::Network });
+            lane.spawn(accept(listener, move |stream, address| {
+                clients::serve(broker.clone(), budget.clone(), entrance.clone(), stream, address)
             }));
         }
         if let Some((_, listener)) = peers {
             let broker = broker.clone();
-            tokio::spawn(accept(listener, move |stream, _| peers::serve(broker.clone(), stream).map(drop)));
+            tokio::spawn(accept(listener, move |stream, address| {
+                peers::serve(broker.clone(), peer_login.clone(), stream, address)
+            }));
         }
         drop(_context);
-        Ok(Self { broker, host, threads: Some(threads) })
+        Ok(Self { broker, host, http_tls, threads: Some(threads) })
     }
 
     pub fn broker(&self) -> &Arc<Broker> {
@@ -78,6 +85,11 @@ impl Server {
     /// The advertised address of each client listener.
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.broker.profile.endpoints
+    }
+
+    /// What the HTTP port is to accept connections with, if it uses TLS.
+    pub fn http_tls(&self) -> Option<Arc<Tls>> {
+        self.http_tls.clone()
     }
 
     /// The I/O threads, on which callers may run or block on the broker's async methods.
@@ -94,6 +106,29 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.threads.take().into_iter().for_each(Threads::shut_down);
+    }
+}
+
+struct Security {
+    /// One for each client listener, in their order.
+    entrances: Vec<Arc<Entrance>>,
+    peer_login: Arc<PeerLogin>,
+    http_tls: Option<Arc<Tls>>,
+}
+
+impl Security {
+    fn load(settings: &NodeSettings) -> Result<Self, StartError> {
+        let reload_every = Duration::from_millis(settings.ssl_reload_interval_ms as u64);
+        let start = |port: String, tls: Option<PortTls>| tls.map(|tls| Tls::start(port, tls, reload_every)).transpose();
+        let mut entrances = Vec::new();
+        for listener in settings.client_listeners() {
+            let PortSecurity { tls, sasl } = settings.listener_security(&listener.name)?;
+            let tls = start(format!("the listener {}", listener.name), tls)?;
+            entrances.push(Arc::new(Entrance { name: listener.name.into(), tls, sasl }));
+        }
+        let PortSecurity { tls, sasl } = settings.peer_security()?;
+        let peer_login = Arc::new(PeerLogin::new(settings, start("the peer port".to_owned(), tls)?, sasl));
+        Ok(Self { entrances, peer_login, http_tls: start("the HTTP port".to_owned(), settings.http_tls()?)? })
     }
 }
 

@@ -31,7 +31,7 @@ impl Memory {
         Ok(Self {
             hard_state: HardState { term: tail.term, vote: tail.vote, commit: tail.commit, ..HardState::default() },
             conf_state: ConfState::from((snapshot.voters, snapshot.learners)),
-            image: Arc::new(metadata::decode(&snapshot.image)?),
+            image: Arc::new(metadata::decode_image(&snapshot.image)?),
             base: (snapshot.index, snapshot.term),
             entries: tail.entries.into_iter().map(entry).collect(),
         })
@@ -39,7 +39,7 @@ impl Memory {
 
     pub fn install(&mut self, snapshot: &Snapshot) -> Result<(), FormatError> {
         let at = snapshot.get_metadata();
-        self.image = Arc::new(metadata::decode(&snapshot.data)?);
+        self.image = Arc::new(metadata::decode_image(&snapshot.data)?);
         self.conf_state = at.get_conf_state().clone();
         self.base = (at.index, at.term);
         self.entries.clear();

@@ -1,8 +1,10 @@
 //! Reading and changing a node's settings by name.
 
 use super::NodeSettings;
+use super::security::split_override;
+use crate::secret::{HIDDEN, is_secret};
 use crate::value::Value;
-use crate::{Setting, SettingError, TopicSettings, passed_over};
+use crate::{Secret, Setting, SettingError, TopicSettings, passed_over};
 
 const ALIASES: [(&str, &str); 2] = [("broker.id", "node.id"), ("log.dir", "log.dirs")];
 const THROTTLE_RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
@@ -28,6 +30,12 @@ impl NodeSettings {
 
     /// Changes one setting. Rules that span several are left to [`Self::check`].
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
+        if let Some((scope, row)) = split_override(name) {
+            let outcome = Self::default().set_row(row, value).expect("an override names a row");
+            outcome.map_err(|cause| SettingError::invalid(name, value, cause))?;
+            self.overrides.insert((scope, row), Secret::new(value.trim()));
+            return Ok(());
+        }
         let Some(main_name) = canonical(name) else {
             let aliases = ALIASES.iter().map(|(alias, _)| *alias);
             return Err(SettingError::unknown(name, Self::names().chain(aliases).chain(passed_over::names())));
@@ -40,7 +48,7 @@ impl NodeSettings {
             None => self.set_row(main_name, value).expect("a name is a topic default or a row"),
         };
         outcome.map_err(|cause| SettingError::invalid(name, value, cause))?;
-        self.given.insert(main_name, value.trim().to_owned());
+        self.given.insert(main_name, if is_secret(main_name) { HIDDEN } else { value.trim() }.to_owned());
         self.apply_coarse_unit(main_name);
         Ok(())
     }
@@ -90,6 +98,7 @@ impl NodeSettings {
     /// Checks the rules that span several settings.
     pub fn check(&self) -> Result<(), SettingError> {
         self.check_addresses()?;
+        self.check_security()?;
         self.topic_defaults.check()?;
         if Vec::<String>::parse(&self.log_dirs).unwrap_or_default().is_empty() {
             return Err(SettingError::Conflict { name: "log.dirs", cause: "it must name a directory".to_owned() });

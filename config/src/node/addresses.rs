@@ -9,7 +9,6 @@ use super::NodeSettings;
 use crate::{Address, Listener, SettingError};
 
 const HTTP_PORT: u16 = 9080;
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientListener {
@@ -84,7 +83,7 @@ impl NodeSettings {
         self.given.insert("listeners", crate::value::Value::text(&self.listeners).unwrap_or_default());
     }
 
-    fn is_controller_listener(&self, name: &str) -> bool {
+    pub(super) fn is_controller_listener(&self, name: &str) -> bool {
         self.controller_listener_names.iter().any(|controller| controller.eq_ignore_ascii_case(name))
     }
 
@@ -118,9 +117,6 @@ impl NodeSettings {
         if clients.is_empty() {
             return conflict("listeners", "every node is a broker, so it needs a listener for clients".to_owned());
         }
-        for listener in &self.listeners {
-            self.check_protocol(&listener.name)?;
-        }
         for Listener { name, address } in &self.advertised_listeners {
             if find(&self.listeners, name).is_none() && !self.is_controller_listener(name) {
                 return conflict("advertised.listeners", format!("{name} is not among the listeners"));
@@ -153,30 +149,6 @@ impl NodeSettings {
             return Err(format!("node {id} is not a voter: give its --node-id, or --peer-listen to join as a broker"));
         }
         Ok(())
-    }
-
-    fn check_protocol(&self, name: &str) -> Result<(), SettingError> {
-        const MAP: &str = "listener.security.protocol.map";
-        let mut protocol = PROTOCOLS.into_iter().find(|protocol| *protocol == name);
-        for entry in &self.listener_security_protocol_map {
-            let parsed = entry.split_once(':').and_then(|(listener, mapped)| {
-                Some((listener.trim(), PROTOCOLS.into_iter().find(|known| known.eq_ignore_ascii_case(mapped.trim()))?))
-            });
-            let Some((listener, mapped)) = parsed else {
-                let cause = format!("{entry:?} is not NAME:PROTOCOL with one of {}", PROTOCOLS.join(", "));
-                return Err(SettingError::Conflict { name: MAP, cause });
-            };
-            if listener.eq_ignore_ascii_case(name) {
-                protocol = Some(mapped);
-            }
-        }
-        let cause = match protocol {
-            Some("PLAINTEXT") => return Ok(()),
-            None if self.is_controller_listener(name) => return Ok(()),
-            Some(other) => format!("the listener {name} uses {other}, and only PLAINTEXT is supported"),
-            None => format!("the listener {name} has no protocol: add {name}:PLAINTEXT to {MAP}"),
-        };
-        Err(SettingError::Conflict { name: "listeners", cause })
     }
 }
 

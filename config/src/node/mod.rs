@@ -2,13 +2,15 @@
 
 mod access;
 mod addresses;
+pub(crate) mod security;
 
 use std::collections::BTreeMap;
 
 pub(crate) use access::canonical;
 pub use addresses::ClientListener;
+pub use security::{PortSasl, PortSecurity, PortTls, Protocol};
 
-use crate::{Address, Listener, TopicSettings, Voter};
+use crate::{Address, ClientAuth, Listener, Secret, TopicSettings, Voter};
 
 const MIB: i32 = 1024 * 1024;
 
@@ -38,7 +40,8 @@ settings! {
         "advertised.listeners" => advertised_listeners: Vec<Listener> = Vec::new();
         /// The listeners that are not for clients. The first of them is the peer port.
         "controller.listener.names" => controller_listener_names: Vec<String> = vec!["CONTROLLER".to_owned()];
-        /// `NAME:PROTOCOL` for each listener that is not named after its protocol. Only `PLAINTEXT` can be used.
+        /// `NAME:PROTOCOL` for each listener that is not named after its protocol: `PLAINTEXT`, `SSL`,
+        /// `SASL_PLAINTEXT` or `SASL_SSL`.
         "listener.security.protocol.map" => listener_security_protocol_map: Vec<String> = Vec::new();
         /// The voters' peer addresses, each as `ID@HOST:PORT`. Unset: this node is a quorum of one.
         "controller.quorum.voters" => controller_quorum_voters: Vec<Voter> = Vec::new();
@@ -51,6 +54,51 @@ settings! {
         "http.allowed.hosts" => http_allowed_hosts: Vec<String> = Vec::new();
         /// How `skidway serve` writes its own log: as text, or as one JSON object a line.
         "logging.format" => logging_format: LogFormat = LogFormat::Text;
+
+        // TLS and SASL.
+
+        /// A PEM file with this node's private key and certificate chain.
+        "ssl.keystore.location" => ssl_keystore_location: Option<String> = None;
+        /// A PEM file with the certificate chain alone.
+        "ssl.certificate.location" => ssl_certificate_location: Option<String> = None;
+        /// A PEM file with the private key alone.
+        "ssl.key.location" => ssl_key_location: Option<String> = None;
+        /// The certificate chain as PEM text.
+        "ssl.keystore.certificate.chain" => ssl_keystore_certificate_chain: Option<Secret> = None;
+        /// The private key as PEM text.
+        "ssl.keystore.key" => ssl_keystore_key: Option<Secret> = None;
+        /// Only `PEM` can be used.
+        "ssl.keystore.type" => ssl_keystore_type: String = "PEM".to_owned();
+        /// A PEM file with the authorities that sign the certificates of clients and peers.
+        "ssl.truststore.location" => ssl_truststore_location: Option<String> = None;
+        /// Those authorities as PEM text.
+        "ssl.truststore.certificates" => ssl_truststore_certificates: Option<Secret> = None;
+        /// Only `PEM` can be used.
+        "ssl.truststore.type" => ssl_truststore_type: String = "PEM".to_owned();
+        /// Whether an `SSL` listener asks clients for a certificate: `none`, `requested` or `required`.
+        "ssl.client.auth" => ssl_client_auth: ClientAuth = ClientAuth::None;
+        /// How a certificate's subject becomes a principal: a list of `RULE:pattern/replacement/` and `DEFAULT`.
+        "ssl.principal.mapping.rules" => ssl_principal_mapping_rules: String = "DEFAULT".to_owned();
+        /// The versions of TLS to offer. Older ones than these are passed over.
+        "ssl.enabled.protocols" => ssl_enabled_protocols: Vec<String> = crate::tls::default_protocols();
+        /// With `https`, a peer's certificate must name the host that was dialled. Empty turns that check off.
+        "ssl.endpoint.identification.algorithm" => ssl_endpoint_identification_algorithm: String = "https".to_owned();
+        /// How often the PEM files are read again.
+        "ssl.reload.interval.ms" => ssl_reload_interval_ms: i64 = 5000, min 10;
+        /// Whether the HTTP port uses TLS. Unset: if the first client listener does.
+        "http.ssl.enable" => http_ssl_enable: Option<bool> = None;
+        /// The mechanisms that a SASL listener offers.
+        "sasl.enabled.mechanisms" => sasl_enabled_mechanisms: Vec<String> = security::MECHANISMS.map(str::to_owned).into();
+        /// The PLAIN users, the first SCRAM user, and this node's login to its peers. See [security.md](security.md).
+        "sasl.jaas.config" => sasl_jaas_config: Option<Secret> = None;
+        /// The largest request that a client may send before it has logged in.
+        "sasl.server.max.receive.size" => sasl_server_max_receive_size: i32 = 16 << 10, min 512;
+        /// The most SCRAM users.
+        "sasl.scram.max.users" => sasl_scram_max_users: i32 = 100_000, min 1;
+        /// How long a new connection has for TLS's handshake and SASL together.
+        "connection.authentication.timeout.ms" => connection_authentication_timeout_ms: i64 = 10_000, min 1;
+        /// How long the answer to a failed SASL login is held back.
+        "connection.failed.authentication.delay.ms" => connection_failed_authentication_delay_ms: i32 = 100, min 0;
 
         // Topics.
 
@@ -219,7 +267,9 @@ settings! {
     with {
         /// What a topic gets where it sets nothing itself: `message.max.bytes`, `log.retention.ms` and the like.
         topic_defaults: TopicSettings,
-        /// The text of every setting that went through [`NodeSettings::set`], under its main name.
+        /// The text of every setting that went through [`NodeSettings::set`], under its main name. Secrets are hidden.
         given: BTreeMap<&'static str, String>,
+        /// Each `listener.name.SCOPE.SETTING`, by scope and setting.
+        overrides: BTreeMap<(String, &'static str), Secret>,
     }
 }
