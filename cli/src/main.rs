@@ -22,6 +22,7 @@ mod sql;
 mod topic;
 mod txn;
 mod units;
+mod user;
 mod watch;
 
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ enum Command {
     Cluster(cluster::Args),
     /// Inspect and abort transactions
     Txn(txn::Args),
+    /// Create, list and delete the users who log in with SCRAM
+    User(user::Args),
     /// Read and check segment files
     Log(log::Args),
     /// Save clusters under names, and switch between them
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Sql(args) => sql::run(args),
         Command::Cluster(args) => cluster::run(args),
         Command::Txn(args) => txn::run(args),
+        Command::User(args) => user::run(args),
         Command::Log(args) => log::run(args),
         Command::Profile(args) => profile::run(args),
         Command::Completion(args) => completion::run(args),

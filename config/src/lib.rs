@@ -7,6 +7,7 @@
 mod table;
 
 mod address;
+mod client;
 mod error;
 mod inert;
 mod jaas;
@@ -21,6 +22,7 @@ mod topic;
 mod value;
 
 pub use address::{Address, Listener, Voter};
+pub use client::ClientSettings;
 pub use error::{LoadError, Origin, SettingError};
 pub use jaas::Account;
 pub use load::{Flag, Loaded, Loader};

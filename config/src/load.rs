@@ -12,7 +12,8 @@ use crate::{Address, LoadError, NodeSettings, Origin, SettingError, passed_over,
 
 const VARIABLE_PREFIX: &str = "SKIDWAY_";
 /// Read by the command line itself.
-const OTHER_VARIABLES: [&str; 4] = ["SKIDWAY_BOOTSTRAP_SERVER", "SKIDWAY_CONFIG", "SKIDWAY_LOG", "SKIDWAY_PROFILE"];
+const OTHER_VARIABLES: [&str; 5] =
+    ["SKIDWAY_BOOTSTRAP_SERVER", "SKIDWAY_COMMAND_CONFIG", "SKIDWAY_CONFIG", "SKIDWAY_LOG", "SKIDWAY_PROFILE"];
 /// An unknown variable this close to a setting is a misspelling. Others may belong to something else: Kubernetes
 /// defines `SKIDWAY_SERVICE_HOST` for a service called skidway.
 const MISSPELLING_DISTANCE: usize = 2;

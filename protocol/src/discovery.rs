@@ -11,3 +11,10 @@ pub const HTTP_ADDRESS_TAG: i32 = 10_000;
 pub fn http_address(response: &ApiVersionsResponse) -> Option<&str> {
     str::from_utf8(response.unknown_tagged_fields.get(&HTTP_ADDRESS_TAG)?).ok()
 }
+
+/// The field with this tag is there, and empty, if the HTTP API uses TLS.
+pub const HTTPS_TAG: i32 = 10_001;
+
+pub fn uses_https(response: &ApiVersionsResponse) -> bool {
+    response.unknown_tagged_fields.contains_key(&HTTPS_TAG)
+}

@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import signal
+import ssl
 import subprocess
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -43,6 +44,9 @@ class Node:
         self.peers = {node_id: self.peer}
         self.open_file_limit: int | None = None
         self.flags: list[str] = []
+        # What it takes to reach a secured node.
+        self.command_config: Path | None = None
+        self.https: ssl.SSLContext | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -107,6 +111,8 @@ class Node:
 
     def health_status(self) -> int:
         connection = http.client.HTTPConnection(self.http, timeout=10)
+        if self.https:
+            connection = http.client.HTTPSConnection(self.http, timeout=10, context=self.https)
         try:
             connection.request("GET", "/health")
             return connection.getresponse().status
@@ -134,8 +140,9 @@ class Node:
         shutil.rmtree(self.data_dir)
 
     def cli(self, *words: object, stdin: str = "", status: int | None = 0) -> subprocess.CompletedProcess[str]:
-        """Runs a `skidway` command that is told nothing but this node's address."""
-        return programs.run(self.program, *words, "-b", self.address, stdin=stdin, status=status)
+        """Runs a `skidway` command that is told nothing but this node's address, and how to log in there."""
+        login = ["--command-config", self.command_config] if self.command_config else []
+        return programs.run(self.program, *words, "-b", self.address, *login, stdin=stdin, status=status)
 
     def cli_json(self, *words: object) -> Any:
         return json.loads(self.cli(*words, "--format", "json").stdout)

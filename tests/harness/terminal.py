@@ -45,6 +45,9 @@ class Terminal:
             raise AssertionError(f"{error}\n{self.screen()}") from None
         self._checked = self.screen().index(text, self._checked) + len(text)
 
+    def echoes(self) -> bool:
+        return bool(termios.tcgetattr(self._keyboard)[3] & termios.ECHO)
+
     def press(self, keys: str) -> None:
         os.write(self._keyboard, keys.encode())
 

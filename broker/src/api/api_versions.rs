@@ -3,7 +3,7 @@
 //! v3 added features and tagged fields, one of which tells Skidway's own commands where the HTTP API is.
 
 use kafka_protocol::protocol::Request;
-use skidway_protocol::discovery::HTTP_ADDRESS_TAG;
+use skidway_protocol::discovery::{HTTP_ADDRESS_TAG, HTTPS_TAG};
 use skidway_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use skidway_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
 use skidway_protocol::{ErrorCode, StrBytes};
@@ -38,6 +38,7 @@ pub(super) async fn handle(call: &Call, request: ApiVersionsRequest) -> ApiVersi
         response.finalized_features_epoch = call.broker.image().index as i64;
         if let Some(address) = &call.broker.profile.http_address {
             response.unknown_tagged_fields.insert(HTTP_ADDRESS_TAG, address.clone().into());
+            response.unknown_tagged_fields.extend(call.broker.serves_https.then(|| (HTTPS_TAG, Default::default())));
         }
     }
     response

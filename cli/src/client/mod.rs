@@ -2,6 +2,7 @@
 //!
 //! `call*` methods make one attempt. Wrap them, with the check of their error codes, in [`Client::retry`].
 
+mod access;
 mod configs;
 mod offsets;
 mod refusal;
@@ -17,9 +18,10 @@ use anyhow::{Context, Result, anyhow};
 use kafka_protocol::protocol::Request;
 use skidway_config::Address;
 use skidway_protocol::client::{ClientError, Connection};
-use skidway_protocol::messages::{FindCoordinatorRequest, TopicName};
-use skidway_protocol::{StrBytes, discovery};
+use skidway_protocol::messages::{FindCoordinatorRequest, SaslHandshakeRequest, TopicName};
+use skidway_protocol::{ErrorCode, StrBytes, discovery};
 
+pub use access::Access;
 pub use configs::{Change, ConfigEntry, Resource};
 pub use offsets::{EARLIEST, LATEST};
 pub use refusal::{Refusal, check, check_with, code_of, sole};
@@ -54,6 +56,7 @@ pub enum Coordinator {
 pub struct Client {
     /// Addresses for requests that any broker can answer. The one that answered last comes first.
     seeds: Vec<Address>,
+    pub access: Access,
     timeout: Duration,
     connections: BTreeMap<Address, Connection>,
     /// The live brokers and the topics, as of the last Metadata response. A retry forgets both.
@@ -62,26 +65,50 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn connect(bootstrap: &[Address], timeout: Duration) -> Result<Self> {
+    pub fn connect(bootstrap: &[Address], access: Access, timeout: Duration) -> Result<Self> {
         let (connections, brokers, topics) = Default::default();
-        let mut client = Self { seeds: bootstrap.to_vec(), timeout, connections, brokers, topics };
-        client.any_address().map_err(|error| anyhow!("{error:#}\nIs a node running? -b HOST:PORT names another."))?;
+        let mut client = Self { seeds: bootstrap.to_vec(), access, timeout, connections, brokers, topics };
+        client.any_address().map_err(|error| {
+            let advice = match error.downcast_ref() {
+                Some(ClientError::Tls(_) | ClientError::Login(_)) => "Check the --command-config file.",
+                Some(ClientError::WantsTls) => "Give --command-config a file with security.protocol=SSL or SASL_SSL.",
+                Some(ClientError::Closed) if client.access.security.tls.is_some() => "Does the listener use TLS?",
+                _ => "Is a node running? -b HOST:PORT names another.",
+            };
+            anyhow!("{error:#}\n{advice}")
+        })?;
+        if client.access.security.sasl.is_none() {
+            client.check_needs_no_login()?;
+        }
         Ok(client)
     }
 
-    /// The `host:port` of the HTTP API of a broker that answers.
-    pub fn http_address(&mut self) -> Result<String> {
+    /// A SASL listener answers ApiVersions, and then hangs up on anything but a login, which retries would hide.
+    fn check_needs_no_login(&mut self) -> Result<()> {
         let address = self.any_address()?;
-        let http = discovery::http_address(self.connection(&address)?.api_versions()).map(str::to_owned);
+        let probe = SaslHandshakeRequest::default().with_mechanism(text("PLAIN"));
+        let asks = [0, ErrorCode::UnsupportedSaslMechanism.code()];
+        match self.exchange(&address, &probe, 1) {
+            Ok(offer) if asks.contains(&offer.error_code) => Err(anyhow!(
+                "the broker at {address} needs a SASL login with {}\nGive --command-config a file with \
+                 security.protocol, sasl.mechanism and sasl.jaas.config.",
+                crate::output::printable(&crate::output::commas(&offer.mechanisms))
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The HTTP API of a broker that answers, and whether it uses TLS.
+    pub fn http_address(&mut self) -> Result<(Address, bool)> {
+        let address = self.any_address()?;
+        let versions = self.connection(&address)?.api_versions();
+        let (http, is_https) =
+            (discovery::http_address(versions).and_then(|http| http.parse().ok()), discovery::uses_https(versions));
         let http =
             http.with_context(|| format!("the broker at {address} has no HTTP API, so it is not a Skidway node"))?;
         // Another machine's loopback is not ours, where some other cluster's node could be listening.
-        Ok(match http.parse::<Address>() {
-            Ok(http) if is_loopback(&http) && !is_this_machine(&address) => {
-                Address::new(address.host, http.port).to_string()
-            }
-            _ => http,
-        })
+        let is_elsewhere = is_loopback(&http) && !is_this_machine(&address);
+        Ok((if is_elsewhere { Address::new(address.host, http.port) } else { http }, is_https))
     }
 
     /// The value for a request's own `timeout_ms` field.
@@ -203,7 +230,9 @@ impl Client {
     fn connection(&mut self, address: &Address) -> Result<&mut Connection, ClientError> {
         if !self.connections.contains_key(address) {
             let timeout = self.timeout.clamp(Duration::from_secs(1), CONNECT_TIMEOUT);
-            self.connections.insert(address.clone(), Connection::connect(address, timeout)?);
+            let host = Address::new(if address.host.is_empty() { "0.0.0.0" } else { &address.host }, address.port);
+            let connection = Connection::connect_securely(&host.to_string(), timeout, &self.access.security)?;
+            self.connections.insert(address.clone(), connection);
         }
         Ok(self.connections.get_mut(address).expect("it was just inserted"))
     }
@@ -224,7 +253,7 @@ impl Client {
     }
 }
 
-fn is_loopback(address: &Address) -> bool {
+pub fn is_loopback(address: &Address) -> bool {
     address.host.eq_ignore_ascii_case("localhost") || address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 

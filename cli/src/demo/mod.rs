@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<()> {
 fn show(node: &Node, args: &Args, signals: &mut Signals) -> Result<()> {
     node.wait_until_ready()?;
     let address = node.bootstrap_server();
-    let connect = || Client::connect(std::slice::from_ref(&address), TIMEOUT);
+    let connect = || Client::connect(std::slice::from_ref(&address), Default::default(), TIMEOUT);
     let mut feed = Feed::create(connect)?;
     let mut api = Api::new(connect()?, TIMEOUT)?;
     let job =

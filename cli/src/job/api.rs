@@ -3,7 +3,7 @@
 //! A request that may have arrived is repeated only if that is harmless.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,10 +11,13 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use skidway_node::{Explanation, JobView, QueryRequest, Restoration, Submission, Submitted, Update, Updated};
-use ureq::http::{Response, StatusCode};
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{HeaderValue, Request, Response, StatusCode};
+use ureq::middleware::MiddlewareNext;
 use ureq::{Agent, Body, SendBody};
 
-use crate::client::Client;
+use super::https;
+use crate::client::{Client, is_loopback};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 /// A node that is slower than this over a question is passed over, and the question is asked again.
@@ -28,9 +31,8 @@ const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub struct Api {
     client: Client,
-    agent: Agent,
-    /// `None` after a failure, until the brokers have been asked again.
-    jobs_url: Option<String>,
+    /// The agent for one node, and the URL of its jobs. `None` after a failure, until the brokers have been asked again.
+    node: Option<(Agent, String)>,
     pub timeout: Duration,
 }
 
@@ -45,9 +47,7 @@ struct Refused {
 impl Api {
     /// `timeout` is how long a request is retried.
     pub fn new(mut client: Client, timeout: Duration) -> Result<Self> {
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
-        let agent = config.timeout_global(Some(REQUEST_TIMEOUT)).build().into();
-        Ok(Self { jobs_url: Some(jobs_url(&mut client)?), client, agent, timeout })
+        Ok(Self { node: Some(find_node(&mut client)?), client, timeout })
     }
 
     pub fn list(&mut self) -> Result<Vec<JobView>> {
@@ -163,11 +163,11 @@ impl Api {
         let start = Instant::now();
         loop {
             match self.once(&send) {
-                Err(error) if status_of(&error).is_none_or(|status| status == StatusCode::SERVICE_UNAVAILABLE) => {
+                Err(error) if may_pass(&error) => {
                     if start.elapsed() >= self.timeout {
                         return Err(error.context(format!("gave up after {:?}", self.timeout)));
                     }
-                    self.jobs_url = None;
+                    self.node = None;
                     thread::sleep(RETRY_PAUSE);
                 }
                 outcome => return outcome,
@@ -188,16 +188,16 @@ impl Api {
         &mut self,
         send: impl Fn(&Agent, &str) -> Result<Response<Body>, ureq::Error>,
     ) -> Result<Response<Body>> {
-        let url = match &self.jobs_url {
-            Some(url) => url,
+        let (agent, url) = match &self.node {
+            Some(node) => node,
             None => {
                 // A request shows whether the broker that answered last is still there.
                 self.client
                     .call(&skidway_protocol::messages::MetadataRequest::default().with_topics(Some(Vec::new())))?;
-                self.jobs_url.insert(jobs_url(&mut self.client)?)
+                &*self.node.insert(find_node(&mut self.client)?)
             }
         };
-        let mut response = send(&self.agent, url).with_context(|| {
+        let mut response = send(agent, url).with_context(|| {
             format!("cannot reach {url}, the HTTP address that the node advertises; its --http must work from here")
         })?;
         let status = response.status();
@@ -209,8 +209,29 @@ impl Api {
     }
 }
 
-fn jobs_url(client: &mut Client) -> Result<String> {
-    Ok(format!("http://{}/api/v1/jobs", client.http_address()?))
+fn find_node(client: &mut Client) -> Result<(Agent, String)> {
+    let (address, is_https) = client.http_address()?;
+    let basic = client.access.basic(is_https || is_loopback(&address))?;
+    let basic = basic.map(|basic| HeaderValue::from_str(&basic)).transpose()?;
+    let authorize = move |mut request: Request<SendBody>, next: MiddlewareNext| {
+        request.headers_mut().extend(basic.clone().map(|basic| (AUTHORIZATION, basic)));
+        next.handle(request)
+    };
+    let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+    let config = config.middleware(authorize).timeout_global(Some(REQUEST_TIMEOUT)).build();
+    Ok(match is_https {
+        true => (https::agent(config, client.access.tls()?), format!("https://{address}/api/v1/jobs")),
+        false => (config.into(), format!("http://{address}/api/v1/jobs")),
+    })
+}
+
+/// Whether the same request may succeed in a moment, or on another node.
+fn may_pass(error: &anyhow::Error) -> bool {
+    let is_tls = |error: &io::Error| error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>());
+    match error.downcast_ref() {
+        Some(ureq::Error::Io(cause)) => !is_tls(cause),
+        _ => status_of(error).is_none_or(|status| status == StatusCode::SERVICE_UNAVAILABLE),
+    }
 }
 
 fn status_of(error: &anyhow::Error) -> Option<StatusCode> {

@@ -1,6 +1,7 @@
 //! `skidway job`. Each order returns once the job has carried it out.
 
 mod api;
+mod https;
 mod new;
 mod program;
 mod savepoint;

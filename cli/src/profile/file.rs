@@ -15,10 +15,13 @@ use crate::{options, output};
 
 const VERSION: i64 = 1;
 const SERVERS: &str = "bootstrap-servers";
+const COMMAND_CONFIG: &str = "command-config";
 const DESCRIPTION: &str = "description";
 
 pub struct Profile {
     pub bootstrap_servers: Vec<Address>,
+    /// Secrets stay in that file, and out of this one.
+    pub command_config: Option<PathBuf>,
     pub description: Option<String>,
 }
 
@@ -94,6 +97,11 @@ impl Profiles {
         }
     }
 
+    /// Of a profile that exists. An empty path removes the setting.
+    pub fn set_command_config(&mut self, name: &str, path: &str) {
+        self.document["profiles"][name][COMMAND_CONFIG] = if path.is_empty() { Item::None } else { value(path) };
+    }
+
     pub fn remove(&mut self, name: &str) {
         if let Some(profiles) = self.document.get_mut("profiles").and_then(Item::as_table_like_mut) {
             profiles.remove(name);
@@ -131,15 +139,20 @@ impl Profiles {
 
 fn read_profile(item: &Item) -> Result<Profile> {
     let table = item.as_table_like().context("it must be a table")?;
-    if let Some((key, _)) = table.iter().find(|(key, _)| ![SERVERS, DESCRIPTION].contains(key)) {
-        bail!("it sets `{key}`, and this version of Skidway knows only `{SERVERS}` and `{DESCRIPTION}`");
+    if let Some((key, _)) = table.iter().find(|(key, _)| ![SERVERS, COMMAND_CONFIG, DESCRIPTION].contains(key)) {
+        bail!(
+            "it sets `{key}`, and this version of Skidway knows only `{SERVERS}`, `{COMMAND_CONFIG}` and `{DESCRIPTION}`"
+        );
     }
     let expected = || format!("`{SERVERS}` must be a list such as [\"localhost:9092\"]");
     let servers = table.get(SERVERS).and_then(Item::as_array).filter(|list| !list.is_empty()).with_context(expected)?;
     let address = |server: &toml_edit::Value| {
         options::address(server.as_str().with_context(expected)?).map_err(|cause| anyhow!(cause))
     };
+    let path = |item: &Item| item.as_str().map(PathBuf::from).filter(|path| path.is_absolute());
+    let path = |item| path(item).with_context(|| format!("`{COMMAND_CONFIG}` must be an absolute path, in quotes"));
     Ok(Profile {
+        command_config: table.get(COMMAND_CONFIG).map(path).transpose()?,
         bootstrap_servers: servers.iter().map(address).collect::<Result<_>>()?,
         description: table.get(DESCRIPTION).and_then(Item::as_str).map(str::to_owned),
     })

@@ -2,12 +2,15 @@
 
 mod file;
 
-use anyhow::{Result, bail};
-pub use file::Profiles;
+use std::path::{self, Path};
+
+use anyhow::{Context, Result, bail};
+pub use file::{Profile, Profiles};
 use serde::Serialize;
 use serde_json::json;
 use skidway_config::Address;
 
+use crate::client::Access;
 use crate::output::{self, Format, commas, note, or_dash};
 use crate::{Misuse, options};
 
@@ -20,6 +23,9 @@ pub struct Args {
     #[arg(short, long, alias = "bootstrap-servers", global = true, value_name = "HOST:PORT")]
     #[arg(value_delimiter = ',', value_parser = options::address)]
     bootstrap_server: Vec<Address>,
+    /// The profile's file of Kafka's client settings, for TLS and SASL. An empty name removes it
+    #[arg(long, global = true, value_name = "FILE")]
+    command_config: Option<String>,
     /// How to print results
     #[arg(long, global = true, value_enum, default_value = "text")]
     format: Format,
@@ -40,7 +46,7 @@ enum Verb {
         #[arg(long = "use")]
         choose: bool,
     },
-    /// Change a profile's brokers or description
+    /// Change a profile's brokers, client settings or description
     #[command(after_help = "Example:\n  skidway profile set prod -b three.example:9092")]
     Set {
         /// The profile
@@ -75,7 +81,8 @@ fn name(text: &str) -> Result<String, &'static str> {
     if is_plain { Ok(text.to_owned()) } else { Err("it must be letters, digits, dots, underscores and dashes") }
 }
 
-pub fn run(Args { verb, bootstrap_server: servers, format }: Args) -> Result<()> {
+pub fn run(Args { verb, bootstrap_server: servers, command_config, format }: Args) -> Result<()> {
+    let command_config = command_config.as_deref().map(checked).transpose()?;
     let mut profiles = Profiles::load()?;
     let chooses = matches!(verb, Verb::Create { choose: true, .. } | Verb::Use { .. });
     let (name, message) = match verb {
@@ -88,6 +95,7 @@ pub fn run(Args { verb, bootstrap_server: servers, format }: Args) -> Result<()>
                 bail!("there already is a profile {name:?}; `skidway profile set` changes it");
             }
             profiles.set(&name, &servers, description.as_deref());
+            command_config.iter().for_each(|path| profiles.set_command_config(&name, path));
             let message = if choose {
                 profiles.choose(Some(&name));
                 format!("Created profile {name}, and commands now use it.")
@@ -97,11 +105,12 @@ pub fn run(Args { verb, bootstrap_server: servers, format }: Args) -> Result<()>
             (Some(name), message)
         }
         Verb::Set { name, description } => {
-            if servers.is_empty() && description.is_none() {
-                bail!(Misuse("there is nothing to change: give -b or --description".to_owned()));
+            if servers.is_empty() && description.is_none() && command_config.is_none() {
+                bail!(Misuse("there is nothing to change: give -b, --command-config or --description".to_owned()));
             }
             profiles.require(&name)?;
             profiles.set(&name, &servers, description.as_deref());
+            command_config.iter().for_each(|path| profiles.set_command_config(&name, path));
             (Some(name.clone()), format!("Changed profile {name}."))
         }
         Verb::Use { name, .. } => {
@@ -122,6 +131,15 @@ pub fn run(Args { verb, bootstrap_server: servers, format }: Args) -> Result<()>
         note(format_args!("warning: {variable} is set, and wins over the current profile until it is unset"));
     }
     format.print(&result, |_| output::printable(&message))
+}
+
+/// The absolute path of a file that works.
+fn checked(file: &str) -> Result<String> {
+    if file.is_empty() {
+        return Ok(String::new());
+    }
+    Access::load(Path::new(file))?;
+    path::absolute(file)?.into_os_string().into_string().ok().context("the file's path is not UTF-8")
 }
 
 #[derive(Serialize)]

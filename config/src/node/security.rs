@@ -229,8 +229,7 @@ impl NodeSettings {
         );
         if identity.is_empty() {
             return conflict(
-                IDENTITY[0],
-                format!("the listener {listener} uses TLS, so it needs a certificate and key"),
+                "listeners", format!("the listener {listener} uses TLS, so it needs a certificate and key in {}", IDENTITY[0]),
             );
         }
         let authorities =

@@ -74,8 +74,8 @@ fn kafkas_own_file_starts_a_node_with_one_warning() {
 #[test]
 fn what_would_drop_a_protection_or_split_a_cluster_is_never_passed_over() {
     let cases = [
-        ("listeners=SASL_SSL://:9092", "only PLAINTEXT"),
-        ("listeners=INNER://:9092\nlistener.security.protocol.map=inner:ssl", "only PLAINTEXT"),
+        ("listeners=SASL_SSL://:9092", "needs a certificate and key"),
+        ("listeners=INNER://:9092\nlistener.security.protocol.map=inner:ssl", "needs a certificate and key"),
         ("listeners=SECURE://:9092", "add SECURE:PLAINTEXT"),
         ("authorizer.class.name=StandardAuthorizer", "without this protection"),
         ("controller.quorum.bootstrap.servers=a:9093,b:9093", "controller.quorum.voters"),

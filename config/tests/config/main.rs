@@ -2,6 +2,7 @@
 
 mod addresses;
 mod files;
+mod security;
 mod tables;
 
 use skidway_config::{Flag, Loaded, Loader};

@@ -7,4 +7,5 @@ mod corruption;
 mod guard;
 mod partitioner;
 mod samples;
+mod scram;
 mod transactions;

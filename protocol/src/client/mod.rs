@@ -3,7 +3,9 @@
 //! After any error but [`ClientError::Unsupported`] and [`ClientError::Encode`], the stream may be in mid-frame and
 //! the connection must be dropped.
 
-use std::io::{self, Read, Write};
+mod secure;
+
+use std::io::{self, Read};
 use std::marker::PhantomData;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
@@ -11,6 +13,8 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 
+pub use self::secure::Security;
+use self::secure::Stream;
 use crate::guard::{self, GuardError};
 use crate::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader, ResponseHeader};
 use crate::{ErrorCode, StrBytes};
@@ -18,6 +22,8 @@ use crate::{ErrorCode, StrBytes};
 const CLIENT_ID: StrBytes = StrBytes::from_static_str("skidway");
 /// Far above any real response, and below the sizes that an HTTP or SSH greeting reads as.
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
+/// As a length this is 352 MB, which no response comes near.
+const TLS_ALERT: [u8; 3] = [0x15, 3, 3];
 /// The first flexible version, which every Kafka since 2.4 speaks.
 const HANDSHAKE_VERSION: i16 = 3;
 
@@ -31,6 +37,12 @@ pub enum ClientError {
     Closed,
     #[error("the answer is not in Kafka's protocol")]
     NotKafka,
+    #[error("the listener uses TLS")]
+    WantsTls,
+    #[error("TLS failed: {0}")]
+    Tls(rustls::Error),
+    #[error("cannot log in: {0}")]
+    Login(String),
     #[error("the broker does not support {0}")]
     Unsupported(String),
     #[error("the request cannot be encoded: {0}")]
@@ -48,6 +60,9 @@ impl ClientError {
 
 impl From<io::Error> for ClientError {
     fn from(error: io::Error) -> Self {
+        if let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+            return Self::Tls(tls.clone());
+        }
         match error.kind() {
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => Self::TimedOut,
             io::ErrorKind::UnexpectedEof => Self::Closed,
@@ -66,7 +81,7 @@ pub struct Pending<R> {
 
 #[derive(Debug)]
 pub struct Connection {
-    stream: TcpStream,
+    stream: Stream,
     api_versions: ApiVersionsResponse,
     correlation_id: i32,
 }
@@ -74,12 +89,29 @@ pub struct Connection {
 impl Connection {
     /// Connects and asks which versions the broker speaks. `timeout` also bounds each later read and write.
     pub fn connect(address: impl ToSocketAddrs, timeout: Duration) -> Result<Self, ClientError> {
+        Self::open(address, "", timeout, &Security::default())
+    }
+
+    /// As [`Self::connect`] to `HOST:PORT`, and then logs in.
+    pub fn connect_securely(address: &str, timeout: Duration, security: &Security) -> Result<Self, ClientError> {
+        let mut connection = Self::open(address, address, timeout, security)?;
+        security.sasl.iter().try_for_each(|(mechanism, login)| connection.log_in(*mechanism, login))?;
+        Ok(connection)
+    }
+
+    fn open(
+        address: impl ToSocketAddrs,
+        name: &str,
+        timeout: Duration,
+        security: &Security,
+    ) -> Result<Self, ClientError> {
         let mut stream = Err(io::Error::other("the host name has no address"));
         for candidate in address.to_socket_addrs()? {
             stream = stream.or_else(|_| TcpStream::connect_timeout(&candidate, timeout));
         }
-        let mut connection = Self { stream: stream?, api_versions: ApiVersionsResponse::default(), correlation_id: 0 };
-        connection.stream.set_nodelay(true)?;
+        let stream = Stream::new(stream?, name, security)?;
+        let mut connection = Self { stream, api_versions: ApiVersionsResponse::default(), correlation_id: 0 };
+        connection.stream.socket().set_nodelay(true)?;
         connection.set_timeout(timeout)?;
         let hello = ApiVersionsRequest::default()
             .with_client_software_name(CLIENT_ID)
@@ -92,8 +124,8 @@ impl Connection {
     }
 
     pub fn set_timeout(&mut self, timeout: Duration) -> Result<(), ClientError> {
-        self.stream.set_read_timeout(Some(timeout))?;
-        Ok(self.stream.set_write_timeout(Some(timeout))?)
+        self.stream.socket().set_read_timeout(Some(timeout))?;
+        Ok(self.stream.socket().set_write_timeout(Some(timeout))?)
     }
 
     /// What the broker said when the connection was made.
@@ -135,13 +167,17 @@ impl Connection {
         encoded.map_err(|cause| ClientError::Encode(cause.to_string()))?;
         let size = i32::try_from(frame.len() - 4).map_err(|_| ClientError::Encode("it exceeds 2 GiB".to_owned()))?;
         frame[..4].copy_from_slice(&size.to_be_bytes());
-        self.stream.write_all(&frame)?;
+        self.stream.send(&frame)?;
         Ok(Pending { correlation_id: self.correlation_id, version, request: PhantomData })
     }
 
     pub fn receive<R: Request>(&mut self, pending: Pending<R>) -> Result<R::Response, ClientError> {
         let mut prefix = [0; 8];
-        self.stream.read_exact(&mut prefix)?;
+        self.stream.read_exact(&mut prefix[..4])?;
+        if prefix.starts_with(&TLS_ALERT) {
+            return Err(ClientError::WantsTls);
+        }
+        self.stream.read_exact(&mut prefix[4..])?;
         let (size, correlation_id) = ((&prefix[..4]).get_u32() as usize, (&prefix[4..]).get_i32());
         if !(4..=MAX_RESPONSE_BYTES).contains(&size) || correlation_id != pending.correlation_id {
             return Err(ClientError::NotKafka);
@@ -149,7 +185,7 @@ impl Connection {
         // The buffer grows with what arrives, not with what was claimed.
         let mut frame = Vec::with_capacity(size.min(guard::MAX_FRAME_BYTES));
         frame.extend_from_slice(&prefix[4..]);
-        (&self.stream).take(size as u64 - 4).read_to_end(&mut frame)?;
+        (&mut self.stream).take(size as u64 - 4).read_to_end(&mut frame)?;
         if frame.len() < size {
             return Err(ClientError::Closed);
         }

@@ -1,0 +1,91 @@
+"""Three nodes with every port secured run a job, and let no stranger join."""
+
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness import librdkafka
+from harness.certificates import Authority
+from harness.cluster import Cluster
+from harness.node import Node
+from harness.ports import split_address
+from harness.secured import PASSWORDS, SECRET, jaas, librdkafka_login, secure
+from harness.waiting import DEADLINE_SECONDS, wait_for_value, wait_until
+from harness.wire import frame
+from jobs.scripts import submit, table
+
+pytestmark = pytest.mark.skidway_only
+
+PEER_LOGIN = "listener.name.controller.plain.sasl.jaas.config"
+
+
+def start(cluster: Cluster) -> None:
+    for node in cluster:
+        node.launch()
+    for node in cluster:
+        node.wait_ready()
+
+
+@pytest.mark.parametrize("peers", ["SSL", "SASL_SSL"])
+def test_a_job_runs_through_the_loss_of_a_node(new_cluster, authority: Authority, held: ExitStack, peers: str):
+    cluster = new_cluster()
+    for node in cluster:
+        secure(node, authority, held, peers)
+    start(cluster)
+    cluster[1].cli("user", "create", "writer", stdin=f"writer-{SECRET}")
+    login = librdkafka_login(authority, "SCRAM-SHA-256", "writer", f"writer-{SECRET}") | librdkafka.QUICK_RETRIES
+    for topic in ("in", "out"):
+        cluster[2].cli("topic", "create", topic, "-p", 3, "-r", 3)
+    tables = [table("t", "n INT, padding STRING", "in"), table("o", "n INT", "out")]
+    submit(cluster[3], "double", "SET 'parallelism.default' = '3'", *tables, "INSERT INTO o SELECT 2 * n FROM t")
+
+    with librdkafka.reader(cluster.bootstrap, "out", 3, login) as output:
+        for numbers in (range(300), range(300, 600)):
+            rows = [{"value": b"%d,%s" % (n, b"x" * 1000), "partition": n % 3} for n in numbers]
+            librdkafka.write(cluster.bootstrap, "in", rows, login)
+            assert sorted(int(each.value()) for each in librdkafka.take(output, 300)) == [2 * n for n in numbers]
+            cluster[1].kill()
+
+    cluster[1].start()
+    wait_for_value("the cluster to be whole", lambda: cluster[1].cli("cluster", "health", status=None).returncode, 0)
+    assert [user["name"] for user in cluster[1].cli_json("user", "list")] == ["admin", "writer"]
+    assert "double" in cluster[1].cli("job", "list").stdout
+    for node in cluster:
+        assert SECRET not in node.log()
+
+
+@pytest.mark.parametrize("peers", ["SSL", "SASL_PLAINTEXT"])
+def test_only_a_node_with_the_right_proof_joins(new_cluster, authority, held: ExitStack, tmp_path: Path, peers: str):
+    cluster = new_cluster(1)
+    secure(cluster[1], authority, held, peers, {PEER_LOGIN: jaas("PLAIN", username="node", password=PASSWORDS["node"], user_paula=PASSWORDS["paula"])})
+    start(cluster)
+    keystore = "listener.name.controller.ssl.keystore.location"
+    strangers = {
+        "SSL": [
+            ({keystore: authority.issue("client").keystore}, "is neither this node's own principal nor in super.users"),
+            ({keystore: Authority(tmp_path, "other").issue("node").keystore}, "UnknownCA"),
+        ],
+        "SASL_PLAINTEXT": [
+            ({PEER_LOGIN: jaas("PLAIN", username="node", password="no")}, "password is wrong"),
+            ({PEER_LOGIN: jaas("PLAIN", username="paula", password=PASSWORDS["paula"])}, "password is wrong"),
+        ],
+    }
+    for node_id, (settings, cause) in enumerate(strangers[peers], 2):
+        stranger: Node = cluster.add(node_id)
+        secure(stranger, authority, held, peers, settings)
+        stranger.launch()
+        wait_until(f"the stranger to say {cause!r}", lambda node=stranger, cause=cause: cause in node.log())
+        stranger.kill()
+    wait_until("the node to log a refusal", lambda: "refusing a peer" in cluster[1].log())
+
+    with socket.create_connection(split_address(cluster[1].peer), DEADLINE_SECONDS) as plaintext:
+        plaintext.sendall(b"SKWP\0" + frame(bytes([1, 4]) + bytes(16)))
+        with pytest.raises(ConnectionError):
+            plaintext.recv(1) or plaintext.sendall(bytes(1 << 24))
+
+    joiner = cluster.add(4)
+    secure(joiner, authority, held, peers)
+    joiner.start()
+    assert [broker["id"] for broker in joiner.cli_json("cluster", "info")["brokers"]] == [1, 4]
