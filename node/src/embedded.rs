@@ -30,8 +30,7 @@ impl Node {
     pub fn temporary(options: NodeOptions) -> Result<Self, NodeError> {
         let directory = tempfile::Builder::new().prefix("skidway-").tempdir();
         let directory = directory.map_err(|error| NodeError::Failed(format!("cannot make a directory: {error}")))?;
-        let mut settings = NodeSettings::default();
-        settings.log_dirs = directory.path().display().to_string();
+        let mut settings = NodeSettings { log_dirs: directory.path().display().to_string(), ..NodeSettings::default() };
         settings.listen_on(Address::new("127.0.0.1", 0));
         let mut node = Self::start(settings, options)?;
         node.directory = Some(directory);

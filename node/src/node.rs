@@ -72,7 +72,12 @@ impl Node {
         let supervisor =
             Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone(), modules);
         server.runtime().spawn(supervisor.jobs.clone().sweep_leases());
-        server.runtime().spawn(http::serve(listener, http_address.host.clone(), supervisor.jobs.clone()));
+        server.runtime().spawn(http::serve(
+            listener,
+            server.http_tls(),
+            http_address.host.clone(),
+            supervisor.jobs.clone(),
+        ));
         Ok(Self {
             jobs: RunningJobs(supervisor, server.runtime().clone()),
             stores,

@@ -86,7 +86,7 @@ fn elements(mut bytes: &[u8]) -> Option<Vec<Element<'_>>> {
     let mut found = Vec::new();
     while let [tag, first, rest @ ..] = bytes {
         let (length, rest) = match *first {
-            short @ ..0x80 => (usize::from(short), rest),
+            short @ 0..=0x7f => (usize::from(short), rest),
             long @ 0x81..=0x83 => {
                 let (digits, rest) = rest.split_at_checked(usize::from(long & 0x7f))?;
                 (digits.iter().fold(0, |length, digit| length << 8 | usize::from(*digit)), rest)

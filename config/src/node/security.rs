@@ -229,7 +229,8 @@ impl NodeSettings {
         );
         if identity.is_empty() {
             return conflict(
-                "listeners", format!("the listener {listener} uses TLS, so it needs a certificate and key in {}", IDENTITY[0]),
+                "listeners",
+                format!("the listener {listener} uses TLS, so it needs a certificate and key in {}", IDENTITY[0]),
             );
         }
         let authorities =

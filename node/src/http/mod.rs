@@ -8,6 +8,7 @@ mod groups;
 mod job_insight;
 mod jobs;
 mod lineage;
+mod listener;
 mod metrics;
 mod modules;
 mod openapi;
@@ -18,6 +19,7 @@ mod topics;
 mod why;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -25,9 +27,11 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use schemars::JsonSchema;
 use serde::Serialize;
+use skidway_broker::Tls;
 
 use self::error::ApiError;
 pub(crate) use self::exact::Exact;
+use self::listener::{Peer, Port};
 use crate::job::Jobs;
 use crate::observe::Observer;
 
@@ -38,7 +42,8 @@ struct Readiness {
 }
 
 /// `own_host` is the name under which the node advertises the API.
-pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, jobs: Arc<Jobs>) {
+pub(crate) async fn serve(listener: std::net::TcpListener, tls: Option<Arc<Tls>>, own_host: String, jobs: Arc<Jobs>) {
+    let deadline = Duration::from_millis(jobs.broker.settings().connection_authentication_timeout_ms as u64);
     let observer = Observer::new(jobs.broker.clone());
     tokio::spawn(observer.clone().keep_history());
     let own_names = origin::OwnNames::new(own_host, &jobs.broker.settings());
@@ -59,7 +64,9 @@ pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, job
         .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::map_response(origin::confine));
-    let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
+    let serving = async {
+        axum::serve(Port::new(listener, tls, deadline)?, routes.into_make_service_with_connect_info::<Peer>()).await
+    };
     if let Err(error) = serving.await {
         tracing::error!("the HTTP API has stopped: {error}");
     }

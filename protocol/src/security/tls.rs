@@ -69,7 +69,8 @@ fn relined(pem: &[u8]) -> Vec<u8> {
     text.replace("KEY-----", "KEY-----\n").replace("CERTIFICATE-----", "CERTIFICATE-----\n").into_bytes()
 }
 
-pub fn provider() -> Arc<CryptoProvider> {
+#[expect(deprecated, reason = "it lacks post-quantum key exchange, as docs/security.md says, and is otherwise kept")]
+fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

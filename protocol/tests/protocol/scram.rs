@@ -10,7 +10,8 @@ const SALT: &str = "W22ZaJ0SNY7soEsUEjb6gQ==";
 
 fn challenge(server_nonce: &str) -> Challenge {
     let salt = BASE64_STANDARD.decode(SALT).unwrap();
-    let credential = Credential::from_salted(Hash::Sha256, &Hash::Sha256.salt_password("pencil", &salt, 4096), &salt, 4096);
+    let credential =
+        Credential::from_salted(Hash::Sha256, &Hash::Sha256.salt_password("pencil", &salt, 4096), &salt, 4096);
     Opening::parse(Login::new("user", "").begin(NONCE).as_bytes()).unwrap().challenge(credential, server_nonce)
 }
 
@@ -18,7 +19,8 @@ fn challenge(server_nonce: &str) -> Challenge {
 fn the_exchange_is_that_of_the_rfc() {
     let challenge = challenge(SERVER_NONCE);
     assert_eq!(challenge.message, format!("r={NONCE}{SERVER_NONCE},s={SALT},i=4096"));
-    let (answer, signature) = Login::new("user", "pencil").answer(Hash::Sha256, NONCE, challenge.message.as_bytes()).unwrap();
+    let (answer, signature) =
+        Login::new("user", "pencil").answer(Hash::Sha256, NONCE, challenge.message.as_bytes()).unwrap();
     assert_eq!(answer, format!("c=biws,r={NONCE}{SERVER_NONCE},p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ="));
     let last = challenge.verify(answer.as_bytes()).unwrap();
     assert_eq!(last, "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=");
