@@ -9,7 +9,7 @@ from collections import deque
 from enum import IntEnum
 from typing import Any, Self
 
-from kafka.protocol import admin, consumer, metadata, producer
+from kafka.protocol import admin, consumer, metadata, producer, sasl
 
 from harness.ports import split_address
 from harness.waiting import DEADLINE_SECONDS
@@ -60,7 +60,10 @@ class Error(IntEnum):
 
 
 MESSAGES: dict[str, Any] = {
-    name: getattr(module, name) for module in (admin, consumer, metadata, producer) for name in module.__all__
+    name: getattr(module, name)
+    for module in (admin, consumer, metadata, producer, sasl)
+    for name in module.__all__
+    if not name.startswith("SaslBytes")
 }
 
 

@@ -26,7 +26,9 @@ Run = Callable[..., CompletedProcess[str]]
 
 @pytest.fixture
 def run(secured: Node, tmp_path: Path) -> Run:
-    def run_with(settings: dict[str, object], command: str, status: int = 0, address: str = "") -> CompletedProcess[str]:
+    def run_with(
+        settings: dict[str, object], command: str, status: int = 0, address: str = ""
+    ) -> CompletedProcess[str]:
         flags = ["-b", address or secured.address, "--command-config", write_properties(tmp_path / "client", settings)]
         done = programs.run(secured.program, *command.split(), *flags, status=status)
         assert SECRET not in done.stdout + done.stderr
@@ -92,7 +94,9 @@ def test_a_user_is_created_changed_and_deleted(run: Run, secured: Node, authorit
 
     def opens(password: str) -> list[str]:
         def status(mechanism: str) -> int:
-            file = write_properties(secured.log_file.with_name("user"), java_login(authority, mechanism, name, password))
+            file = write_properties(
+                secured.log_file.with_name("user"), java_login(authority, mechanism, name, password)
+            )
             flags = ["-b", secured.address, "--command-config", file]
             return programs.run(secured.program, "topic", "list", *flags, status=None).returncode
 

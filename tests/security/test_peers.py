@@ -1,6 +1,5 @@
 """Three nodes with every port secured run a job, and let no stranger join."""
 
-import socket
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from harness import librdkafka
 from harness.certificates import Authority
 from harness.cluster import Cluster
 from harness.node import Node
-from harness.ports import split_address
 from harness.secured import PASSWORDS, SECRET, jaas, librdkafka_login, secure
-from harness.waiting import DEADLINE_SECONDS, wait_for_value, wait_until
-from harness.wire import frame
+from harness.waiting import wait_for_value, wait_until
+from harness.wire import Connection, frame
 from jobs.scripts import submit, table
 
 pytestmark = pytest.mark.skidway_only
@@ -59,7 +57,13 @@ def test_a_job_runs_through_the_loss_of_a_node(new_cluster, authority: Authority
 @pytest.mark.parametrize("peers", ["SSL", "SASL_PLAINTEXT"])
 def test_only_a_node_with_the_right_proof_joins(new_cluster, authority, held: ExitStack, tmp_path: Path, peers: str):
     cluster = new_cluster(1)
-    secure(cluster[1], authority, held, peers, {PEER_LOGIN: jaas("PLAIN", username="node", password=PASSWORDS["node"], user_paula=PASSWORDS["paula"])})
+    secure(
+        cluster[1],
+        authority,
+        held,
+        peers,
+        {PEER_LOGIN: jaas("PLAIN", username="node", password=PASSWORDS["node"], user_paula=PASSWORDS["paula"])},
+    )
     start(cluster)
     keystore = "listener.name.controller.ssl.keystore.location"
     strangers = {
@@ -80,10 +84,10 @@ def test_only_a_node_with_the_right_proof_joins(new_cluster, authority, held: Ex
         stranger.kill()
     wait_until("the node to log a refusal", lambda: "refusing a peer" in cluster[1].log())
 
-    with socket.create_connection(split_address(cluster[1].peer), DEADLINE_SECONDS) as plaintext:
-        plaintext.sendall(b"SKWP\0" + frame(bytes([1, 4]) + bytes(16)))
-        with pytest.raises(ConnectionError):
-            plaintext.recv(1) or plaintext.sendall(bytes(1 << 24))
+    with Connection(cluster[1].peer) as plaintext:
+        describe_quorum = bytes([1, 4]) + bytes(16)
+        plaintext.socket.sendall(b"SKWP\0" + frame(describe_quorum))
+        assert plaintext.closes_unanswered()
 
     joiner = cluster.add(4)
     secure(joiner, authority, held, peers)

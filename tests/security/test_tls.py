@@ -96,7 +96,10 @@ def test_changed_files_are_taken_up_and_bad_ones_are_not(new_node, authority: Au
 def test_pem_text_may_stand_in_the_settings(new_node, authority: Authority, held: ExitStack):
     own, node = authority.issue("inline"), new_node()
     texts = {"key": own.key, "certificate.chain": own.certificate}
-    settings = {f"listener.name.ssl.ssl.keystore.{name}": path.read_text().replace("\n", " \\\n") for name, path in texts.items()}
+    settings = {
+        f"listener.name.ssl.ssl.keystore.{name}": path.read_text().replace("\n", " \\\n")
+        for name, path in texts.items()
+    }
     address = secure(node, authority, held, settings=settings)["SSL"]
     node.start()
     assert shows(address, authority.context(own), own)
