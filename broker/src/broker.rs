@@ -24,8 +24,9 @@ use crate::metadata::{BrokerEpoch, Endpoint, Image, Profile};
 use crate::peer::Transport;
 use crate::producer_ids::ProducerIds;
 use crate::quorum::{self, Quorum};
+use crate::quota::Accounts;
 use crate::replica::{self, Replicas};
-use crate::security::Passwords;
+use crate::security::{Denials, Passwords};
 use crate::transaction::{RetriedMarkers, TransactionShard};
 
 /// The world that a broker runs in, and where others find it there.
@@ -77,6 +78,8 @@ pub struct Broker {
     pub(crate) applied: Latest<Arc<Image>>,
     pub(crate) replicas: Replicas,
     pub(crate) fetch_sessions: FetchSessions,
+    pub(crate) accounts: Accounts,
+    pub(crate) denials: Denials,
     pub(crate) producer_ids: ProducerIds,
     pub(crate) groups: Shards<GroupShard>,
     pub(crate) transactions: Shards<TransactionShard>,
@@ -130,6 +133,8 @@ impl Broker {
             applied: Latest::default(),
             replicas: Replicas::new(host.clone(), settings.clone()),
             fetch_sessions: FetchSessions::default(),
+            accounts: Accounts::default(),
+            denials: Denials::default(),
             producer_ids: ProducerIds::default(),
             groups: Shards::default(),
             transactions: Shards::default(),

@@ -2,6 +2,7 @@
 //!
 //! Data goes to stdout and messages to stderr. The exit code is 0 on success, 1 on failure and 2 on misuse.
 
+mod acl;
 mod caution;
 mod client;
 mod cluster;
@@ -61,6 +62,8 @@ enum Command {
     Txn(txn::Args),
     /// Create, list and delete the users who log in with SCRAM
     User(user::Args),
+    /// Allow and deny users access to topics, groups, jobs and the cluster
+    Acl(acl::Args),
     /// Read and check segment files
     Log(log::Args),
     /// Save clusters under names, and switch between them
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         Command::Cluster(args) => cluster::run(args),
         Command::Txn(args) => txn::run(args),
         Command::User(args) => user::run(args),
+        Command::Acl(args) => acl::run(args),
         Command::Log(args) => log::run(args),
         Command::Profile(args) => profile::run(args),
         Command::Completion(args) => completion::run(args),

@@ -26,7 +26,9 @@ pub use client::ClientSettings;
 pub use error::{LoadError, Origin, SettingError};
 pub use jaas::Account;
 pub use load::{Flag, Loaded, Loader};
-pub use node::{ClientListener, LogFormat, NodeSettings, PortSasl, PortSecurity, PortTls, Protocol};
+pub use node::{
+    Authorizer, ClientListener, LogFormat, NodeSettings, PortSasl, PortSecurity, PortTls, Protocol, SuperUsers,
+};
 pub use reference::reference;
 pub use secret::Secret;
 pub use table::Setting;

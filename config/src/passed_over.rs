@@ -9,7 +9,7 @@ const FAMILIES: &str = "
     unstable. zookeeper.";
 
 const NAMES: &str = "
-    add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms allow.everyone.if.no.acl.found
+    add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
     alter.log.dirs.replication.quota.window.num alter.log.dirs.replication.quota.window.size.seconds
     auto.include.jmx.reporter background.threads broker.id.generation.enable compression.gzip.level
     compression.lz4.level compression.zstd.level config.providers connection.failed.authentication.delay.ms
@@ -42,14 +42,13 @@ const NAMES: &str = "
     replication.quota.window.size.seconds request.timeout.ms reserved.broker.max.id security.inter.broker.protocol
     security.providers server.max.startup.time.ms socket.connection.setup.timeout.max.ms
     socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes
-    super.users transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.partition.verification.enable
+    transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.partition.verification.enable
     transaction.remove.expired.transaction.cleanup.interval.ms transaction.state.log.load.buffer.size
     transaction.state.log.min.isr transaction.state.log.segment.bytes transaction.two.phase.commit.enable
     unclean.leader.election.interval.ms";
 
 /// Passing over one of these would quietly drop a protection, so they are accepted only when empty.
-pub(crate) const PROTECTIONS: [&str; 3] =
-    ["authorizer.class.name", "create.topic.policy.class.name", "alter.config.policy.class.name"];
+pub(crate) const PROTECTIONS: [&str; 2] = ["create.topic.policy.class.name", "alter.config.policy.class.name"];
 
 pub(crate) fn families() -> impl Iterator<Item = &'static str> {
     FAMILIES.split_whitespace()

@@ -1,6 +1,6 @@
 // The frame around every page, and which page an address means.
 
-import { call } from "./api.js";
+import { ApiError, call } from "./api.js";
 import { fill, h } from "./dom.js";
 import { clusterPage } from "./pages/cluster.js";
 import { editorPage } from "./pages/editor.js";
@@ -58,7 +58,9 @@ async function showVerdict() {
       others = elsewhere.map(({ id, http_address }) => h("a", { href: `//${http_address}/` }, `Open node ${id}`));
       fill(verdict, h("a", { href: "#/" }, badge(health.verdict)), h("small", {}, `Seen from node ${node}`));
     }
-  } catch {
+  } catch (error) {
+    // Asking again would only fill the node's log with denials.
+    if (error instanceof ApiError && error.status === 403) return fill(verdict, h("small", {}, error.message));
     fill(verdict, badge("no answer", "bad"), others);
   }
   setTimeout(showVerdict, VERDICT_INTERVAL_MS);

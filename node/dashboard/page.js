@@ -51,10 +51,12 @@ export function live(signal, load, draw, intervalMs = INTERVAL_MS) {
       if (isFirst || !(isPressed || isSelecting)) redraw();
     } catch (error) {
       if (own !== turn) return;
-      if (error instanceof ApiError && error.status === 404) last = undefined;
+      const status = error instanceof ApiError ? error.status : 0;
+      if (status === 403 || status === 404) last = undefined;
       fill(alerts, last && notice("bad", `Stale: this is from ${clock(last.atMs)}. ${causeOf(error)}`));
       content.classList.toggle("stale", Boolean(last));
       if (!last) fill(content, empty("This cannot be shown", causeOf(error)));
+      if (status === 403) return;
     }
     if (!signal.aborted && Number.isFinite(intervalMs)) timer = setTimeout(whenVisible, intervalMs);
   }

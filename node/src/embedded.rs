@@ -5,6 +5,7 @@ use skidway_config::{Address, NodeSettings};
 use skidway_guest::NativeModule;
 use skidway_sdk::Module;
 
+use crate::caller::Caller;
 use crate::job::JobError;
 use crate::{JobView, Node, NodeError, NodeOptions, Submission, Submitted};
 
@@ -46,9 +47,9 @@ impl Node {
         created.map(drop).map_err(|refusal| NodeError::Refused(refusal.message))
     }
 
-    /// Returns once the cluster has recorded the job, which then runs until it is deleted.
+    /// Returns once the cluster has recorded the job, which then runs until it is deleted. No ACL limits it.
     pub fn submit(&self, submission: Submission) -> Result<Submitted, NodeError> {
-        self.block_on(self.jobs().submit(submission)).map_err(refused)
+        self.block_on(self.jobs().submit(&Caller::Program, submission)).map_err(refused)
     }
 
     /// `None` if there is no such job.

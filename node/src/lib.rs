@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod caller;
 mod embedded;
 mod http;
 mod job;
@@ -30,5 +31,6 @@ pub use job::{
     Submission, Submitted, Supervisor, Update, Updated, module_limits,
 };
 pub use node::{Node, NodeError, NodeOptions, Signals, serve};
+pub use skidway_broker::JOB_GROUP_PREFIX;
 pub use skidway_config::{Address, NodeSettings};
 pub use skidway_processor::savepoint;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here panics on, or allocates from, a length that a peer merely claims.
 
+pub mod acl;
 pub mod batch;
 pub mod client;
 mod codec;

@@ -51,6 +51,9 @@ PASSED_OVER: dict[str, Callable[[str, Difference], bool]] = {
     "A setting's default among its synonyms": lambda _, found: (
         found.path.endswith(".synonyms") and _given(found.kafka) == _given(found.skidway)
     ),
+    "An ACL or a filter with a number that means nothing": lambda api, found: (
+        api == "DescribeAcls" and found.kafka == {"closed": True} and bool(found.skidway.get("error_code"))
+    ),
     "A producer's last timestamp in DescribeProducers": lambda api, found: (
         api == "DescribeProducers" and found.path.endswith(".last_timestamp")
     ),

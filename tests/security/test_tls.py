@@ -1,5 +1,6 @@
 """Certificates: who gets in, under which name, and what happens when the files change."""
 
+import json
 import ssl
 from contextlib import ExitStack
 from pathlib import Path
@@ -57,7 +58,7 @@ def test_the_subject_is_the_principal(new_node, authority: Authority, held: Exit
     client = {"security.protocol": "SSL", "ssl.ca.location": authority.certificate}
     file = write_properties(own.key.with_suffix(".properties"), client | {"ssl.keystore.location": own.keystore})
     programs.run(node.program, "user", "create", "new", "-b", address, "--command-config", file, stdin="password")
-    assert f"by={principal} " in node.log()
+    assert f"principal={json.dumps(principal, ensure_ascii=False)} " in node.log()
     assert is_served(address, authority.context(authority.issue("unmatched"))) == (rules == "DEFAULT")
 
 

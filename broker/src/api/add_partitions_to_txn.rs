@@ -2,7 +2,10 @@
 //!
 //! v2 added PRODUCER_FENCED. Versions from 4 are what Kafka's brokers ask each other, which ours do on the peer port.
 
+use std::collections::BTreeSet;
+
 use skidway_protocol::ErrorCode;
+use skidway_protocol::acl::Operation::Write;
 use skidway_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult,
 };
@@ -11,6 +14,7 @@ use skidway_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnRe
 use super::Call;
 use super::coordinated::{codes, producer};
 use crate::metadata::{OFFSETS_TOPIC, is_internal};
+use crate::security::Resource;
 use crate::transaction::{self, Version};
 
 pub(super) async fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> AddPartitionsToTxnResponse {
@@ -18,7 +22,10 @@ pub(super) async fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> A
     let partitions: Vec<(&str, i32)> =
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.name.as_str(), *index))).collect();
     let image = call.broker.image();
+    let names = topics.iter().map(|topic| topic.name.as_str());
+    let denied: BTreeSet<_> = names.filter(|name| call.rights.check(Write, Resource::Topic(name)).is_err()).collect();
     let fault = |&(topic, index): &(&str, i32)| match image.topic(topic).and_then(|known| known.partition(index)) {
+        _ if denied.contains(topic) => Some(ErrorCode::TopicAuthorizationFailed),
         None => Some(ErrorCode::UnknownTopicOrPartition),
         Some(_) => (is_internal(topic) && topic != OFFSETS_TOPIC).then_some(ErrorCode::TopicAuthorizationFailed),
     };
@@ -33,8 +40,15 @@ pub(super) async fn handle(call: &Call, request: AddPartitionsToTxnRequest) -> A
         let added = transaction::add(&call.broker, id, producer, &partitions, Version::V1).await;
         added.map(|()| Vec::new()).map_err(|error| transaction::for_version(error, call.version >= 2))
     };
+    answer(&request, outcome)
+}
+
+pub(super) fn answer(
+    request: &AddPartitionsToTxnRequest,
+    outcome: Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
+) -> AddPartitionsToTxnResponse {
     let mut next_code = codes(outcome);
-    let results = topics.iter().map(|topic| {
+    let results = request.v3_and_below_topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|index| {
             AddPartitionsToTxnPartitionResult::default()
                 .with_partition_index(*index)

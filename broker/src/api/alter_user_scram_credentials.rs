@@ -37,9 +37,6 @@ pub(super) async fn handle(
     let commands = users.iter().map(|(name, changes)| command(image.as_ref().map_err(Refusal::clone)?, name, changes));
     let results = call.submit(commands.collect(), ADMIN_TIMEOUT_MS).await;
     let results = users.into_keys().zip(results).map(|(name, result)| {
-        if result.is_ok() {
-            tracing::info!(by = %call.client.principal, user = ?name.as_str(), "changed a user's credentials");
-        }
         let (code, message) = error_fields(&result);
         AlterUserScramCredentialsResult::default()
             .with_user(name.clone())

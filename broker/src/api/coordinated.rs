@@ -9,7 +9,7 @@ use super::Call;
 use crate::coordinator::code_of;
 use crate::transaction::Producer;
 
-/// Every ACL operation that applies to a group, as bits. No authorizer restricts them.
+/// Every ACL operation that applies to a group, as bits. The request's rule narrows them.
 pub(super) const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 pub(super) fn producer(id: messages::ProducerId, epoch: i16) -> Producer {

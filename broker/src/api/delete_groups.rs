@@ -12,6 +12,9 @@ pub(super) async fn handle(call: &Call, request: DeleteGroupsRequest) -> DeleteG
     let mut response = DeleteGroupsResponse::default();
     for id in distinct(&request.groups_names) {
         let deleted = group::run(&call.broker, id, |shard, step| shard.delete_group(step, id)).await;
+        if deleted.is_ok() {
+            call.log_action(format_args!("deleted group {:?}", id.as_str()));
+        }
         response
             .results
             .push(DeletableGroupResult::default().with_group_id(id.clone()).with_error_code(code_of(&deleted)));

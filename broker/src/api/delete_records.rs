@@ -34,7 +34,11 @@ async fn trim(
     };
     let result = DeleteRecordsPartitionResult::default().with_partition_index(wanted.partition_index);
     match call.broker.host.timeout(timeout_ms, trimmed).await.unwrap_or(Err(ErrorCode::RequestTimedOut)) {
-        Ok(start) => result.with_low_watermark(start.0),
+        Ok(start) => {
+            let index = wanted.partition_index;
+            call.log_action(format_args!("deleted the records below {start} in partition {index} of topic {topic:?}"));
+            result.with_low_watermark(start.0)
+        }
         Err(error) => result.with_low_watermark(-1).with_error_code(error.code()),
     }
 }

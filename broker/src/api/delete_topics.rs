@@ -2,6 +2,7 @@
 //!
 //! Names are turned into ids first, so that a repeated command cannot delete a newer topic of the same name.
 
+use skidway_protocol::acl::Operation::{Delete, Describe};
 use skidway_protocol::messages::delete_topics_request::DeleteTopicState;
 use skidway_protocol::messages::delete_topics_response::DeletableTopicResult;
 use skidway_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
@@ -11,6 +12,7 @@ use super::Call;
 use super::wire::{admin_timeout_ms, drop_repeats, error_fields, topic_name};
 use crate::controller::{Command, Refusal};
 use crate::metadata::{Image, Topic, is_internal};
+use crate::security::Resource;
 
 pub(super) async fn handle(call: &Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let timeout_ms = admin_timeout_ms(request.timeout_ms);
@@ -44,6 +46,15 @@ fn deletable<'a>(call: &Call, image: &'a Image, wanted: &DeleteTopicState) -> Re
         let code = if call.version < 3 { ErrorCode::InvalidRequest } else { ErrorCode::TopicDeletionDisabled };
         return Err(Refusal::new(code, "delete.topic.enable is false"));
     }
+    let check = |name: &str| match &wanted.name {
+        _ if call.rights.allow(Delete, Resource::Cluster) => Ok(()),
+        Some(_) => [Delete, Describe].into_iter().try_for_each(|it| call.rights.check(it, Resource::Topic(name))),
+        None => [Delete, Describe].into_iter().try_for_each(|it| call.rights.check_unnamed(it, name)),
+    };
+    // Whoever may see a topic is told that it is missing, before being told that they may not delete it.
+    if let Some(name) = wanted.name.as_ref().filter(|name| !call.rights.allow(Describe, Resource::Topic(name))) {
+        check(name)?;
+    }
     let topic = match (&wanted.name, wanted.topic_id.is_nil()) {
         (Some(name), true) => image.topic(name).ok_or_else(|| {
             Refusal::new(ErrorCode::UnknownTopicOrPartition, format!("there is no topic {:?}", name.as_str()))
@@ -51,6 +62,7 @@ fn deletable<'a>(call: &Call, image: &'a Image, wanted: &DeleteTopicState) -> Re
         (None, false) => image.topics.get(&TopicId(wanted.topic_id)).ok_or(ErrorCode::UnknownTopicId.into()),
         _ => Err(Refusal::new(ErrorCode::InvalidRequest, "give either a topic's name or its id")),
     }?;
+    check(&topic.name)?;
     match is_internal(&topic.name) {
         true => Err(Refusal::new(
             ErrorCode::InvalidRequest,

@@ -16,7 +16,7 @@ use crate::Broker;
 use crate::controller::{ConfigTarget, Refusal, check_topic_name};
 use crate::metadata::{Configs, Image};
 
-const TOPIC: i8 = 2;
+pub(super) const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 
 /// In falling order of precedence, with Kafka's numbers.

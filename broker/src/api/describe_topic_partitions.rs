@@ -3,22 +3,29 @@
 use std::collections::BTreeSet;
 
 use skidway_protocol::ErrorCode;
+use skidway_protocol::acl::Operation::Describe;
 use skidway_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition as Partition, DescribeTopicPartitionsResponseTopic as Topic,
 };
 use skidway_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 
 use super::Call;
-use super::wire::{TOPIC_OPERATIONS, broker_id, broker_ids, topic_name};
+use super::wire::{broker_id, broker_ids, topic_name};
 use crate::controller::check_topic_name;
 use crate::metadata::is_internal;
+use crate::security::Resource;
 
 const MAX_PAGE_PARTITIONS: i32 = 2000;
 
 pub(super) async fn handle(call: &Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
     let image = call.broker.image();
     let names: BTreeSet<&str> = match request.topics.is_empty() {
-        true => image.topic_ids.keys().map(|name| &**name).collect(),
+        true => image
+            .topic_ids
+            .keys()
+            .map(|name| &**name)
+            .filter(|name| call.rights.allow(Describe, Resource::Topic(name)))
+            .collect(),
         false => request.topics.iter().map(|topic| topic.name.as_str()).collect(),
     };
     let (first_name, first_index) =
@@ -37,8 +44,12 @@ pub(super) async fn handle(call: &Call, request: DescribeTopicPartitionsRequest)
         if room == 0 {
             return response.with_next_cursor(Some(Cursor::default().with_topic_name(topic_name(name))));
         }
-        let answer =
-            Topic::default().with_name(Some(topic_name(name))).with_topic_authorized_operations(TOPIC_OPERATIONS);
+        let answer = Topic::default().with_name(Some(topic_name(name)));
+        if let Err(refusal) = call.rights.check(Describe, Resource::Topic(name)) {
+            response.topics.push(answer.with_error_code(refusal.code().code()));
+            continue;
+        }
+        let answer = answer.with_topic_authorized_operations(call.rights.operations(Resource::Topic(name)));
         let Some(topic) = image.topic(name) else {
             let missing =
                 check_topic_name(name).err().map_or(ErrorCode::UnknownTopicOrPartition, |refusal| refusal.code());

@@ -50,7 +50,7 @@ async fn find<M: Role>(call: &Call, keys: Vec<StrBytes>) -> Vec<Coordinator> {
     keys.into_iter().map(answer).collect()
 }
 
-fn refused(key: StrBytes, error: ErrorCode, cause: &'static str) -> Coordinator {
+pub(super) fn refused(key: StrBytes, error: ErrorCode, cause: &'static str) -> Coordinator {
     let nobody = Coordinator::default().with_key(key).with_node_id(broker_id(None)).with_port(-1);
     nobody.with_error_code(error.code()).with_error_message(Some(cause.into()))
 }

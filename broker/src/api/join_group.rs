@@ -12,7 +12,11 @@ use crate::group::{self, Client, Join};
 
 pub(super) async fn handle(call: &Call, request: JoinGroupRequest) -> JoinGroupResponse {
     let host = call.client_host();
-    let join = Join { request: &request, version: call.version, client: Client { id: &call.client_id, host: &host } };
+    let join = Join {
+        request: &request,
+        version: call.version,
+        client: Client { id: &call.client_id, host: &host, is_limited: !call.rights.is_unlimited() },
+    };
     let joined = async {
         group::check_writable(&request.group_id)?;
         group::run_and_wait(&call.broker, &request.group_id, |shard, step| shard.join(step, join)).await

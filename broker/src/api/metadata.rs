@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use skidway_protocol::acl::Operation::Describe;
 use skidway_protocol::messages::metadata_request::MetadataRequestTopic;
 use skidway_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -17,6 +18,7 @@ use super::Call;
 use super::wire::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_id, broker_ids, operations, text, topic_name};
 use crate::controller::{Command, Layout, check_topic_name};
 use crate::metadata::{Image, Topic, is_internal};
+use crate::security::Resource;
 
 /// After this long the client is told that the topic has no leader yet, and asks again.
 const CREATE_TIMEOUT_MS: u64 = 3000;
@@ -38,8 +40,13 @@ pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataRes
     let look_up = |MetadataRequestTopic { topic_id, name, .. }| {
         let by_id = call.version >= 12 && !topic_id.is_nil();
         let name = name.filter(|_| !by_id).or((call.version < 12).then(TopicName::default));
+        let is_denied = |name: &str| call.rights.check(Describe, Resource::Topic(name)).is_err();
         let found = match &name {
-            None => image.topics.get(&TopicId(topic_id)).ok_or(ErrorCode::UnknownTopicId),
+            None => match image.topics.get(&TopicId(topic_id)) {
+                Some(topic) if is_denied(&topic.name) => Err(ErrorCode::TopicAuthorizationFailed),
+                found => found.ok_or(ErrorCode::UnknownTopicId),
+            },
+            Some(name) if is_denied(name) => Err(ErrorCode::TopicAuthorizationFailed),
             Some(name) => image.topic(name).ok_or_else(|| match check_topic_name(name) {
                 Err(refusal) => refusal.code(),
                 Ok(()) => failures.get(name).copied().unwrap_or(ErrorCode::UnknownTopicOrPartition),
@@ -51,7 +58,12 @@ pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataRes
     };
     let topics = match wanted {
         Some(topics) => topics.into_iter().map(look_up).collect(),
-        None => image.topic_ids.values().map(|id| describe(&image.topics[id])).collect(),
+        None => image
+            .topic_ids
+            .iter()
+            .filter(|(name, _)| may_see(call, name))
+            .map(|(_, id)| describe(&image.topics[id]))
+            .collect(),
     };
     let broker = |&node| {
         let (endpoint, rack) = call.endpoint(&image, node)?;
@@ -67,6 +79,10 @@ pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataRes
             CLUSTER_OPERATIONS,
         ))
         .with_topics(topics)
+}
+
+fn may_see(call: &Call, topic: &str) -> bool {
+    call.rights.allow(Describe, Resource::Topic(topic))
 }
 
 /// A client asks the moment that it loses its leader. Told the dead one again, it may not ask for another second, so
@@ -100,9 +116,11 @@ async fn image_without_dying_leaders(call: &Call, wanted: Option<&[MetadataReque
 async fn create_missing(call: &Call, topics: &[MetadataRequestTopic]) -> BTreeMap<TopicName, ErrorCode> {
     let image = call.broker.image();
     let names = topics.iter().filter(|topic| topic.topic_id.is_nil()).filter_map(|topic| topic.name.clone());
-    let missing: Vec<_> = names.filter(|name| image.topic(name).is_none() && !is_internal(name)).collect();
+    let missing: Vec<_> =
+        names.filter(|name| image.topic(name).is_none() && !is_internal(name) && may_see(call, name)).collect();
     let command = |name: &TopicName| {
         check_topic_name(name)?;
+        call.rights.check_create(name)?;
         let (id, layout) =
             (TopicId(call.broker.host.uuid()), Layout::Counts { partitions: None, replication_factor: None });
         Ok(Command::CreateTopic { id, name: name.to_string(), layout, configs: BTreeMap::new(), validate_only: false })

@@ -1,19 +1,26 @@
 //! Kafka's requests, one to a file. This module decodes a frame, finds its handler and encodes the reply.
 
+mod acl_filter;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
 mod api_versions;
+mod audit;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod coordinated;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -42,10 +49,12 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod rules;
 mod sasl_authenticate;
 mod sasl_handshake;
 mod sync_group;
 mod table;
+mod throttle;
 mod txn_offset_commit;
 mod unregister_broker;
 mod wire;
@@ -65,8 +74,9 @@ pub(crate) use describe_configs::of_topic as settings_of_topic;
 pub(crate) use fetch::FetchSessions;
 
 use crate::Broker;
+use crate::quota::Mute;
 use crate::reply::Reply;
-use crate::security::Principal;
+use crate::security::{Principal, Rights};
 
 /// The other end of one connection.
 #[derive(Debug)]
@@ -75,6 +85,7 @@ pub struct Client {
     pub listener: Arc<str>,
     pub address: SocketAddr,
     pub principal: Principal,
+    pub mute: Mute,
 }
 
 /// One request's context.
@@ -84,6 +95,7 @@ pub(crate) struct Call {
     pub client: Arc<Client>,
     pub client_id: StrBytes,
     pub version: i16,
+    pub rights: Rights,
     correlation_id: i32,
 }
 
@@ -122,7 +134,9 @@ impl Broker {
     /// Handles one request, given without the frame's length.
     pub async fn answer(self: &Arc<Self>, client: &Arc<Client>, mut frame: Bytes) -> Result<Answer, Hangup> {
         let header = guard::decode_header(&mut frame)?;
+        let request = || table::name(header.request_api_key).to_owned();
         let call = Call {
+            rights: self.rights(&client.principal, client.address.ip(), request),
             broker: self.clone(),
             client: client.clone(),
             client_id: header.client_id.unwrap_or_default(),

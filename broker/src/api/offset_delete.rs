@@ -19,7 +19,13 @@ pub(super) async fn handle(call: &Call, request: OffsetDeleteRequest) -> OffsetD
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let answer = OffsetDeleteResponsePartition::default().with_partition_index(partition.partition_index);
-            answer.with_error_code(next_code())
+            let (code, index, name) = (next_code(), partition.partition_index, topic.name.as_str());
+            if code == 0 {
+                call.log_action(format_args!(
+                    "deleted the offset of group {id:?} in partition {index} of topic {name:?}"
+                ));
+            }
+            answer.with_error_code(code)
         });
         OffsetDeleteResponseTopic::default().with_partitions(partitions.collect()).with_name(topic.name)
     });

@@ -6,15 +6,18 @@
 use std::collections::BTreeSet;
 
 use skidway_protocol::ErrorCode;
+use skidway_protocol::acl::Operation::Describe;
 use skidway_protocol::messages::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use skidway_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions, OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
 };
 use skidway_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use super::Call;
 use crate::coordinator::{self, Hold, code_of};
 use crate::group::GroupShard;
+use crate::security::Resource::{Group, Topic};
 
 /// A pending offset has often been decided already, with its marker on the way. A client would back off this long.
 const MARKER_WAIT_MS: u64 = 100;
@@ -38,14 +41,25 @@ pub(super) async fn handle(call: &Call, request: OffsetFetchRequest) -> OffsetFe
 }
 
 async fn fetch(call: &Call, group: &OffsetFetchRequestGroup, require_stable: bool) -> Fetched {
+    call.rights.check(Describe, Group(&group.group_id)).map_err(|refusal| refusal.code())?;
     let shard = coordinator::shard_of::<GroupShard>(&call.broker, &group.group_id).await?;
     let is_stable = |fetched: &Fetched| {
         fetched.iter().flatten().flat_map(|topic| &topic.partitions).all(|partition| partition.error_code == 0)
     };
     let wait = (Hold::Committed, MARKER_WAIT_MS);
-    shard
+    let mut topics = shard
         .run_until(&call.broker, wait, |groups, step| groups.fetch(step.image, group, require_stable), is_stable)
-        .await?
+        .await??;
+    topics.retain(|topic| group.topics.is_some() || call.rights.allow(Describe, Topic(&topic.name)));
+    for topic in &mut topics {
+        if let Err(refusal) = call.rights.check(Describe, Topic(&topic.name)) {
+            let denied = OffsetFetchResponsePartitions::default()
+                .with_committed_offset(-1)
+                .with_error_code(refusal.code().code());
+            topic.partitions.iter_mut().for_each(|it| *it = denied.clone().with_partition_index(it.partition_index));
+        }
+    }
+    Ok(topics)
 }
 
 async fn handle_one_group(call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use skidway_protocol::acl::Operation::Write;
 use skidway_protocol::batch::{self, Batch, BatchError};
 use skidway_protocol::messages::produce_request::TopicProduceData;
 use skidway_protocol::messages::produce_response::{
@@ -18,8 +19,9 @@ use skidway_protocol::{Codec, ErrorCode, PartitionId, TopicId};
 use super::wire::text;
 use super::{Answer, Call, Hangup};
 use crate::controller::Refusal;
-use crate::metadata::{Image, Topic, is_internal};
+use crate::metadata::{Flow, Image, Topic, is_internal};
 use crate::replica::{Receipt, Stage, Transaction};
+use crate::security::Resource;
 
 struct Failure {
     refusal: Refusal,
@@ -44,13 +46,16 @@ pub(super) async fn handle(call: Call, mut request: ProduceRequest) -> Result<An
         joins_on_write: call.version >= 12,
         numbered_by_leader: false,
     });
-    let mut appends = Vec::new();
+    let may_transact = transaction.map_or(Ok(()), |it| call.rights.check(Write, Resource::TransactionalId(it.id)));
+    let (mut appends, mut bytes) = (Vec::new(), 0);
     for data in topic_data {
-        let topic = find(&call, &image, data);
+        let topic = may_transact.as_ref().map_err(Refusal::code).and_then(|()| find(&call, &image, data));
         for partition in &mut data.partition_data {
+            bytes += partition.records.as_ref().map_or(0, Bytes::len);
             appends.push(append(&call, topic, partition.index, partition.records.take(), *acks, transaction));
         }
     }
+    let throttle_ms = call.allowance(&image, Flow::Produce).map_or(0, |allowance| call.charge(allowance, bytes));
     // Together, since each first write of a transaction waits for its coordinator.
     let mut results = join_all(appends).await;
 
@@ -59,7 +64,7 @@ pub(super) async fn handle(call: Call, mut request: ProduceRequest) -> Result<An
         return failure.map_or(Ok(Answer::Silence), |failure| Err(Hangup::SilentFailure(failure.refusal.message)));
     }
     let deadline_ms = call.broker.host.monotonic_ms() + (*timeout_ms).max(0) as u64;
-    let mut response = skeleton(request);
+    let mut response = skeleton(request).with_throttle_time_ms(throttle_ms);
     if results.iter().flatten().all(Receipt::is_settled) {
         fill(&call, &mut response, results);
         return call.reply(&response).map(Answer::Now);
@@ -79,10 +84,13 @@ pub(super) async fn handle(call: Call, mut request: ProduceRequest) -> Result<An
 }
 
 fn find<'a>(call: &Call, image: &'a Image, data: &TopicProduceData) -> Result<&'a std::sync::Arc<Topic>, ErrorCode> {
-    match call.version >= 13 {
-        true => image.topics.get(&TopicId(data.topic_id)).ok_or(ErrorCode::UnknownTopicId),
-        false => image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition),
+    let check = |name| call.rights.check(Write, Resource::Topic(name)).map_err(|refusal| refusal.code());
+    if call.version < 13 {
+        check(&data.name)?;
+        return image.topic(&data.name).ok_or(ErrorCode::UnknownTopicOrPartition);
     }
+    let topic = image.topics.get(&TopicId(data.topic_id)).ok_or(ErrorCode::UnknownTopicId)?;
+    check(&topic.name).map(|()| topic)
 }
 
 async fn append(

@@ -7,9 +7,10 @@ use kafka_protocol::protocol::Request;
 use skidway_protocol::guard;
 use skidway_protocol::messages::*;
 
-use super::{Answer, Call, Hangup};
+use super::{Answer, Call, Hangup, rules};
 
 /// A handler is `async fn handle(&Call, Request) -> Response`, or under `own_reply` gives the whole [`Answer`].
+/// Each of the former needs a [`rules::Rule`]. The latter check the caller's rights themselves, as they find each topic.
 macro_rules! requests {
     (
         own_reply { $($special:ident $special_versions:expr => $special_module:ident,)* }
@@ -17,6 +18,15 @@ macro_rules! requests {
     ) => {
         pub(super) const SERVED: &[(i16, RangeInclusive<i16>)] =
             &[$(($special::KEY, $special_versions),)* $(($request::KEY, $versions),)*];
+
+        pub(super) fn name(key: i16) -> &'static str {
+            let name = match key {
+                $($special::KEY => stringify!($special),)*
+                $($request::KEY => stringify!($request),)*
+                _ => "",
+            };
+            name.trim_end_matches("Request")
+        }
 
         pub(super) async fn dispatch(call: Call, key: i16, body: Bytes) -> Result<Answer, Hangup> {
             let version = call.version;
@@ -26,7 +36,8 @@ macro_rules! requests {
                 })*
                 // Boxed, so that the largest handler does not set the size of every request's future.
                 $($request::KEY if $versions.contains(&version) => {
-                    let response = Box::pin(super::$module::handle(&call, guard::decode::<$request>(body, version)?)).await;
+                    let request = guard::decode::<$request>(body, version)?;
+                    let response = Box::pin(rules::serve(&call, request, |it| super::$module::handle(&call, it))).await;
                     call.reply(&response).map(Answer::Now)
                 })*
                 ApiVersionsRequest::KEY => super::api_versions::too_new(call),
@@ -61,6 +72,11 @@ requests! {
     DescribeProducersRequest 0..=0 => describe_producers,
     UnregisterBrokerRequest 0..=0 => unregister_broker,
     DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions,
+    DescribeAclsRequest 1..=3 => describe_acls,
+    CreateAclsRequest 1..=3 => create_acls,
+    DeleteAclsRequest 1..=3 => delete_acls,
+    DescribeClientQuotasRequest 0..=1 => describe_client_quotas,
+    AlterClientQuotasRequest 0..=1 => alter_client_quotas,
     OffsetCommitRequest 2..=9 => offset_commit,
     OffsetFetchRequest 1..=9 => offset_fetch,
     FindCoordinatorRequest 0..=5 => find_coordinator,

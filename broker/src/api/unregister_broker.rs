@@ -9,7 +9,7 @@ use super::wire::{ADMIN_TIMEOUT_MS, error_fields};
 use crate::controller::Command;
 
 pub(super) async fn handle(call: &Call, request: UnregisterBrokerRequest) -> UnregisterBrokerResponse {
-    let result = call.broker.ask(Command::Unregister { node: NodeId(request.broker_id.0) }, ADMIN_TIMEOUT_MS).await;
-    let (code, message) = error_fields(&result);
+    let command = Command::Unregister { node: NodeId(request.broker_id.0) };
+    let (code, message) = error_fields(&call.submit(vec![Ok(command)], ADMIN_TIMEOUT_MS).await[0]);
     UnregisterBrokerResponse::default().with_error_code(code).with_error_message(message)
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use skidway_protocol::messages::{BrokerId, TopicName};
 use skidway_protocol::{ErrorCode, LeaderEpoch, NodeId, PartitionId, StrBytes};
 
-use super::Call;
+use super::{Call, audit};
 use crate::controller::{Command, Outcome, Refusal};
 use crate::metadata::{Endpoint, Image, Topic};
 use crate::replica::Partition;
 
 /// For requests that carry no timeout, or one too short to be meant.
 pub(super) const ADMIN_TIMEOUT_MS: u64 = 15_000;
-/// Every ACL operation that applies to a topic or to the cluster, as bits. No authorizer restricts them.
+/// Every ACL operation that applies to a topic or to the cluster, as bits. The request's rule narrows them.
 pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
@@ -109,9 +109,15 @@ impl Call {
         timeout_ms: u64,
     ) -> Vec<Result<Outcome, Refusal>> {
         let sound: Vec<_> = commands.iter().flatten().cloned().collect();
+        let image = self.broker.image();
         let answers = if sound.is_empty() { Vec::new() } else { self.broker.ask_all(sound, timeout_ms).await };
         let mut answers = answers.into_iter();
         let unanswered = || Err(ErrorCode::UnknownServerError.into());
-        commands.into_iter().map(|command| command.and_then(|_| answers.next().unwrap_or_else(unanswered))).collect()
+        let result = |command: Result<Command, Refusal>| {
+            let (command, outcome) = (command?, answers.next().unwrap_or_else(unanswered)?);
+            audit::actions(&command, &image).iter().for_each(|action| self.log_action(action));
+            Ok(outcome)
+        };
+        commands.into_iter().map(result).collect()
     }
 }

@@ -44,5 +44,9 @@ async fn abort(call: &Call, asked: &WritableTxnMarker, topic: &str, index: i32) 
     }
     let partition = partition_id(&call.broker.image(), topic, index).map_err(|refusal| refusal.code())?;
     let marker = Marker { outcome: Outcome::Abort, coordinator_epoch: asked.coordinator_epoch };
-    transaction::write_marker(&call.broker, partition, producer(asked.producer_id, asked.producer_epoch), marker).await
+    transaction::write_marker(&call.broker, partition, producer(asked.producer_id, asked.producer_epoch), marker)
+        .await?;
+    let id = asked.producer_id.0;
+    call.log_action(format_args!("aborted the transaction of producer {id} in partition {index} of topic {topic:?}"));
+    Ok(())
 }

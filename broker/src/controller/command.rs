@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use skidway_protocol::acl::Acl;
 use skidway_protocol::security::scram::{Credential, Hash};
 use skidway_protocol::{ErrorCode, NodeId, PartitionId, TopicId};
 
 use super::{ConfigEdit, ConfigTarget, Draft, IsrChange, Layout, LogReport};
-use crate::metadata::{BrokerEpoch, Configs, Job, Member, Profile, RaftId, Record};
+use crate::metadata::{BrokerEpoch, Configs, Flow, Job, Member, Profile, QuotaEntity, RaftId, Record};
 
 /// Part of the peer protocol: new variants go at the end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -107,6 +108,12 @@ pub(crate) enum Command {
         name: String,
         credentials: Vec<Credential>,
     },
+    CreateAcl(Acl),
+    DeleteAcls(Vec<Acl>),
+    AlterQuotas {
+        entity: QuotaEntity,
+        edits: Vec<(Flow, Option<u64>)>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +135,17 @@ pub struct Refusal {
 impl Refusal {
     pub(crate) fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code: code.code(), message: message.into() }
+    }
+
+    /// Whether it is the ACLs that refuse.
+    pub fn is_denial(&self) -> bool {
+        matches!(
+            self.code(),
+            ErrorCode::TopicAuthorizationFailed
+                | ErrorCode::GroupAuthorizationFailed
+                | ErrorCode::ClusterAuthorizationFailed
+                | ErrorCode::TransactionalIdAuthorizationFailed
+        )
     }
 
     pub fn code(&self) -> ErrorCode {
@@ -182,6 +200,9 @@ impl Draft<'_> {
             Command::DeleteJob { name, expected_version } => self.delete_job(&name, expected_version)?,
             Command::AlterUser { name, set, removed } => self.alter_user(name, set, &removed)?,
             Command::CreateFirstUser { name, credentials } => self.create_first_user(name, credentials),
+            Command::CreateAcl(acl) => self.create_acl(acl)?,
+            Command::DeleteAcls(acls) => self.delete_acls(acls),
+            Command::AlterQuotas { entity, edits } => self.alter_quotas(entity, edits),
         }
         Ok(Outcome::Done)
     }

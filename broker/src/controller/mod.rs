@@ -3,6 +3,7 @@
 //! It decides against a [`Draft`], a private copy of the committed image that each new record is replayed into at once.
 //! The draft's records then go to Raft as one entry, and replies wait for its commit. Only `shell` and `recovery` do I/O.
 
+mod acls;
 mod brokers;
 mod command;
 mod configs;
@@ -11,6 +12,7 @@ mod elections;
 mod jobs;
 mod liveness;
 mod placement;
+mod quotas;
 mod reassignment;
 pub(crate) mod recovery;
 pub(crate) mod shell;

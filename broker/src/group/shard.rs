@@ -38,6 +38,8 @@ pub(crate) struct Limits {
 pub(crate) struct Client<'a> {
     pub id: &'a str,
     pub host: &'a str,
+    /// Whether ACLs may hide some topics from it.
+    pub is_limited: bool,
 }
 
 /// Who a request says it comes from.

@@ -11,7 +11,7 @@ use skidway_protocol::security::scram::Credential;
 use skidway_protocol::{NodeId, PartitionId, TopicId};
 use uuid::Uuid;
 
-use super::{BrokerEpoch, PartitionState, RaftId};
+use super::{Acls, BrokerEpoch, PartitionState, Quotas, RaftId};
 
 /// Settings that override their defaults, by name.
 pub type Configs = BTreeMap<String, String>;
@@ -40,6 +40,8 @@ pub struct Image {
     pub last_serial: u64,
     /// Each SCRAM user's credentials, at most one for each hash.
     pub users: Arc<BTreeMap<String, Vec<Credential>>>,
+    pub acls: Arc<Acls>,
+    pub quotas: Arc<Quotas>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

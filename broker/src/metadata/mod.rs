@@ -4,15 +4,19 @@
 //! at the end is compatible, as is a collection at the end of the image (see [`decode_image`]). Any other change to
 //! these types needs a new [`FORMAT`] and a migration in [`decode`].
 
+mod acls;
 mod image;
 mod partition;
+mod quotas;
 mod record;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use acls::Acls;
 pub use image::{Availability, Configs, Endpoint, Image, Job, Member, Profile, Registration, Topic};
 pub use partition::{PartitionState, Reassignment};
+pub use quotas::{Flow, Party, QuotaEntity, Quotas};
 pub(crate) use record::Record;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -72,6 +76,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError
 
 /// An image from before a collection was added at the end of [`Image`] lacks the zero that would say it is empty.
 pub(crate) fn decode_image(bytes: &[u8]) -> Result<Image, FormatError> {
-    const ADDED_COLLECTIONS: usize = 1;
+    // Users, ACLs with their count, and quotas.
+    const ADDED_COLLECTIONS: usize = 4;
     decode(&[bytes, &[0; ADDED_COLLECTIONS]].concat())
 }

@@ -1,13 +1,15 @@
 //! The changes that Raft replicates. Replaying one uses no clock and no randomness, and cannot fail.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use skidway_protocol::acl::Acl;
 use skidway_protocol::security::scram::Credential;
 use skidway_protocol::{NodeId, PartitionId, TopicId};
 use uuid::Uuid;
 
-use super::{Configs, Image, Job, Member, PartitionState, Registration, Topic};
+use super::{Configs, Flow, Image, Job, Member, PartitionState, QuotaEntity, Registration, Topic};
 
 const REMEMBERED_DELETIONS: usize = 4096;
 
@@ -38,6 +40,10 @@ pub(crate) enum Record {
     JobRemoved(Arc<str>),
     /// All of a SCRAM user's credentials. With none, the user is removed.
     User(String, Vec<Credential>),
+    Acl(Acl),
+    AclRemoved(Acl),
+    /// All of an entity's quotas.
+    Quotas(QuotaEntity, BTreeMap<Flow, u64>),
 }
 
 impl Image {
@@ -91,6 +97,10 @@ impl Image {
                 Arc::make_mut(&mut self.users).remove(&name);
             }
             Record::User(name, credentials) => drop(Arc::make_mut(&mut self.users).insert(name, credentials)),
+            Record::Acl(acl) => Arc::make_mut(&mut self.acls).insert(acl),
+            Record::AclRemoved(acl) => Arc::make_mut(&mut self.acls).remove(&acl),
+            Record::Quotas(entity, rates) if rates.is_empty() => drop(Arc::make_mut(&mut self.quotas).remove(&entity)),
+            Record::Quotas(entity, rates) => drop(Arc::make_mut(&mut self.quotas).insert(entity, rates)),
         }
     }
 

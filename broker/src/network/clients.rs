@@ -25,6 +25,7 @@ use super::socket::{Sink, Socket, Source};
 use crate::Broker;
 use crate::api::{Answer, Client, Hangup};
 use crate::host::Lane;
+use crate::quota::Mute;
 use crate::reply::Reply;
 
 /// How long a connection that came early waits for the node to start serving.
@@ -65,9 +66,10 @@ pub(super) async fn serve(
     };
     let (frames, queue) = mpsc::channel(QUEUED_FRAMES);
     let link = Arc::new(Link::default());
+    let client = Arc::new(client);
     let responder = Responder {
         broker: broker.clone(),
-        client: Arc::new(client),
+        client: client.clone(),
         link: link.clone(),
         sink,
         gathered: Reply::default(),
@@ -75,7 +77,7 @@ pub(super) async fn serve(
     };
     broker.host.spawn(Lane::Io, async move { report(address, responder.run(queue).await) });
 
-    let reader = Reader { broker: &broker, budget: &budget, link: &link, source };
+    let reader = Reader { broker: &broker, budget: &budget, link: &link, mute: &client.mute, source };
     if let Either::Left((result, _)) = select(pin!(reader.run(&frames)), pin!(frames.closed())).await {
         report(address, result);
     }
@@ -93,6 +95,7 @@ struct Reader<'a> {
     broker: &'a Broker,
     budget: &'a Budget,
     link: &'a Link,
+    mute: &'a Mute,
     source: FrameReader<Source>,
 }
 
@@ -108,6 +111,15 @@ impl Reader<'_> {
             let limit = settings.socket_request_max_bytes as usize;
             if length > limit {
                 return Err(Hangup::FrameTooLarge { length, limit });
+            }
+            // Here, so that a client that is over its quota holds none of the budget while it waits.
+            while let Some(until_ms) = self.mute.take() {
+                let (wait_ms, idle_ms) =
+                    (until_ms.saturating_sub(host.monotonic_ms()), settings.connections_max_idle_ms as u64);
+                host.sleep(wait_ms.min(idle_ms)).await;
+                if wait_ms > idle_ms {
+                    return Ok(());
+                }
             }
             if frames.send(self.body(length).await?).await.is_err() {
                 return Ok(());

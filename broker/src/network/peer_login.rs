@@ -39,7 +39,7 @@ pub(super) struct PeerLogin {
 
 impl PeerLogin {
     pub fn new(settings: &NodeSettings, tls: Option<Arc<Tls>>, sasl: Option<PortSasl>) -> Self {
-        let others: BTreeSet<String> = BTreeSet::new();
+        let others = BTreeSet::from_iter(settings.super_users.0.iter().cloned());
         let sasl = sasl.map(|PortSasl { own, mut users, .. }| {
             let own = own.expect("the settings were checked");
             let login = Login::new(&own.user, own.password.expose());

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use kafka_protocol::protocol::Request;
 use serde::Serialize;
-use skidway_protocol::StrBytes;
 use skidway_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use skidway_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use skidway_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
+use skidway_protocol::{ErrorCode, StrBytes};
 
-use super::{Client, check_with, sole, text};
+use super::{Client, check_with, code_of, sole, text};
 
 #[derive(Clone, Copy)]
 pub enum Resource<'a> {
@@ -58,8 +58,17 @@ impl Client {
         self.retry(|client| client.configs_at(None, resource))
     }
 
+    /// For a command that can do without them: none, if the ACLs hide them.
+    pub fn visible_configs(&mut self, resource: Resource) -> Result<Vec<ConfigEntry>> {
+        self.configs(resource).or_else(|error| match code_of(&error) {
+            Some(ErrorCode::TopicAuthorizationFailed | ErrorCode::ClusterAuthorizationFailed) => Ok(Vec::new()),
+            _ => Err(error),
+        })
+    }
+
+    /// `None` also if the ACLs hide it.
     pub fn config(&mut self, resource: Resource, name: &str) -> Result<Option<String>> {
-        Ok(self.configs(resource)?.into_iter().find(|entry| entry.name == name).and_then(|entry| entry.value))
+        Ok(self.visible_configs(resource)?.into_iter().find(|entry| entry.name == name).and_then(|entry| entry.value))
     }
 
     fn configs_at(&mut self, broker: Option<i32>, resource: Resource) -> Result<Vec<ConfigEntry>> {

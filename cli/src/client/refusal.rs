@@ -50,6 +50,10 @@ fn explanation(code: ErrorCode) -> Option<&'static str> {
         ErrorCode::NotEnoughReplicas | ErrorCode::NotEnoughReplicasAfterAppend => {
             "fewer replicas are in sync than min.insync.replicas; `skidway cluster health` names them"
         }
+        ErrorCode::TopicAuthorizationFailed => "the ACLs do not allow this user that on the topic",
+        ErrorCode::GroupAuthorizationFailed => "the ACLs do not allow this user that on the group",
+        ErrorCode::ClusterAuthorizationFailed => "the ACLs do not allow this user that on the cluster",
+        ErrorCode::TransactionalIdAuthorizationFailed => "the ACLs do not allow this user that on the transactional id",
         ErrorCode::PolicyViolation => "the topic's settings forbid it",
         ErrorCode::TopicDeletionDisabled => "delete.topic.enable is false",
         ErrorCode::KafkaStorageError => {

@@ -29,6 +29,7 @@ pub(super) fn describe(job: &JobView) -> String {
         ("Epochs", job.epochs.to_string()),
         ("Restarts", job.restarts.to_string()),
         ("Changelog", job.changelog.clone()),
+        ("Owner", job.owner.clone()),
     ];
     let fields = fields(head.into_iter().chain(error(job).map(|error| ("Error", error))).chain(rest));
     let tasks = job

@@ -87,7 +87,7 @@ fn read(args: &Args, options: &ClientOptions) -> Result<Description> {
     let mut client = options.connect()?;
     let topic = client.topic(&args.name)?;
     let (starts, ends) = (client.available_offsets(&topic, EARLIEST), client.available_offsets(&topic, LATEST));
-    let mut configs = client.configs(Resource::Topic(&topic.name))?;
+    let mut configs = client.visible_configs(Resource::Topic(&topic.name))?;
     configs.retain(|entry| args.all || entry.source != "default");
     let row = |partition: Partition| PartitionRow {
         start_offset: starts.get(&partition.index).copied(),

@@ -48,7 +48,7 @@ impl Sender {
         if let Strategy::Fixed(partition) = strategy {
             topic.partition(partition)?;
         }
-        let configs = client.configs(Resource::Topic(name))?;
+        let configs = client.visible_configs(Resource::Topic(name))?;
         let config = |name| configs.iter().find(|entry| entry.name == name).and_then(|entry| entry.value.as_deref());
         let producer = client.retry(|client| {
             let response = client.call(&InitProducerIdRequest::default().with_transactional_id(None))?;

@@ -2,12 +2,14 @@
 
 mod access;
 mod addresses;
+mod authorizer;
 pub(crate) mod security;
 
 use std::collections::BTreeMap;
 
 pub(crate) use access::canonical;
 pub use addresses::ClientListener;
+pub use authorizer::{Authorizer, SuperUsers};
 pub use security::{PortSasl, PortSecurity, PortTls, Protocol};
 
 use crate::{Address, ClientAuth, Listener, Secret, TopicSettings, Voter};
@@ -121,6 +123,18 @@ settings! {
         /// The replicas of `__transaction_state`, when it is created. Unset: the number of voters, at most 3.
         "transaction.state.log.replication.factor" =>
             transaction_state_log_replication_factor: Option<i16> = None, min 1;
+
+        // ACLs.
+
+        /// `org.apache.kafka.metadata.authorizer.StandardAuthorizer` switches [ACLs](acls.md) on. Unset: whoever can
+        /// connect may do anything.
+        "authorizer.class.name" => authorizer_class_name: Option<Authorizer> = None;
+        /// The principals that no ACL limits, separated by semicolons: `User:admin;User:CN=ops,O=Example`.
+        "super.users" => super_users: SuperUsers = SuperUsers::default();
+        /// Whether a resource that no ACL covers is open to everyone.
+        "allow.everyone.if.no.acl.found" => allow_everyone_if_no_acl_found: bool = false;
+        /// The most ACLs.
+        "cluster.max.acls" => cluster_max_acls: i32 = 100_000, min 0;
 
         // Logs.
 

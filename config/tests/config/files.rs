@@ -77,15 +77,17 @@ fn what_would_drop_a_protection_or_split_a_cluster_is_never_passed_over() {
         ("listeners=SASL_SSL://:9092", "needs a certificate and key"),
         ("listeners=INNER://:9092\nlistener.security.protocol.map=inner:ssl", "needs a certificate and key"),
         ("listeners=SECURE://:9092", "add SECURE:PLAINTEXT"),
-        ("authorizer.class.name=StandardAuthorizer", "without this protection"),
+        ("authorizer.class.name=com.example.Authorizer", "metadata.authorizer.StandardAuthorizer"),
+        ("super.users=User:ann;bob", "\"bob\" has no type"),
+        ("create.topic.policy.class.name=Policy", "without this protection"),
         ("controller.quorum.bootstrap.servers=a:9093,b:9093", "controller.quorum.voters"),
     ];
     for (file, cause) in cases {
         let message = load(file, &[]).unwrap_err();
         assert!(message.starts_with("FILE, line 1: ") && message.contains(cause), "{message}");
     }
-    let warnings = load("authorizer.class.name=\nssl.key.password=secret", &[]).unwrap().warnings;
-    assert!(warnings[0].ends_with("authorizer.class.name, ssl.key.password"), "{warnings:?}");
+    let warnings = load("create.topic.policy.class.name=\nssl.key.password=secret", &[]).unwrap().warnings;
+    assert!(warnings[0].ends_with("create.topic.policy.class.name, ssl.key.password"), "{warnings:?}");
 }
 
 #[test]

@@ -39,6 +39,7 @@ impl IntoResponse for ApiError {
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal.code() {
+            _ if refusal.is_denial() => StatusCode::FORBIDDEN,
             ErrorCode::UnknownTopicOrPartition | ErrorCode::GroupIdNotFound => StatusCode::NOT_FOUND,
             ErrorCode::TopicAlreadyExists | ErrorCode::NonEmptyGroup => StatusCode::CONFLICT,
             code if code.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,

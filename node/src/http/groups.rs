@@ -7,12 +7,14 @@ use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use skidway_broker::{Resource, Rights};
 use skidway_protocol::Offset;
+use skidway_protocol::acl::Operation::{Describe, Read};
 
-use super::{ApiError, Exact};
+use super::{ApiError, Exact, Visitor};
 use crate::observe::{Ages, Group, Observer, Snapshot};
 use crate::records::Position;
 
@@ -123,7 +125,11 @@ pub(super) fn routes() -> Router<Arc<Observer>> {
         .route("/groups/{name}/seek", post(seek))
 }
 
-fn summary(observer: &Observer, snapshot: &Snapshot, ages: &Ages, group: Group<'_>) -> GroupSummary {
+fn is_visible(rights: &Rights, topic: &str) -> bool {
+    rights.allow(Describe, Resource::Topic(topic))
+}
+
+fn summary(observer: &Observer, rights: &Rights, snapshot: &Snapshot, ages: &Ages, group: Group<'_>) -> GroupSummary {
     let (report, lag, history) = (group.report, snapshot.lag_of(group), observer.history.lock());
     let trend = history.trend(&report.name);
     let mut recent_lags = Vec::from_iter(history.lags(&report.name).take(RECENT_POINTS).map(|(_, lag)| lag));
@@ -134,7 +140,12 @@ fn summary(observer: &Observer, snapshot: &Snapshot, ages: &Ages, group: Group<'
         protocol: report.protocol.clone(),
         coordinator: group.coordinator.0,
         members: report.members.len(),
-        topics: snapshot.topics_of(group).into_iter().map(str::to_owned).collect(),
+        topics: snapshot
+            .topics_of(group)
+            .into_iter()
+            .filter(|topic| is_visible(rights, topic))
+            .map(str::to_owned)
+            .collect(),
         lag,
         lag_seconds: ages.of(snapshot, group),
         trend,
@@ -144,15 +155,23 @@ fn summary(observer: &Observer, snapshot: &Snapshot, ages: &Ages, group: Group<'
     }
 }
 
-async fn list(State(observer): State<Arc<Observer>>) -> Json<GroupList> {
+async fn list(
+    State(observer): State<Arc<Observer>>,
+    Extension(Visitor { rights, .. }): Extension<Visitor>,
+) -> Json<GroupList> {
     let snapshot = observer.snapshot().await;
-    let groups = Vec::from_iter(snapshot.groups().into_values());
+    let mut groups = Vec::from_iter(snapshot.groups().into_values());
+    groups.retain(|group| rights.allow(Describe, Resource::Group(&group.report.name)));
     let ages = snapshot.ages(&observer.broker, &groups).await;
-    let groups = groups.into_iter().map(|group| summary(&observer, &snapshot, &ages, group)).collect();
+    let groups = groups.into_iter().map(|group| summary(&observer, &rights, &snapshot, &ages, group)).collect();
     Json(GroupList { groups, warnings: snapshot.warnings() })
 }
 
-async fn describe(State(observer): State<Arc<Observer>>, name: Name) -> Result<Json<GroupView>, ApiError> {
+async fn describe(
+    State(observer): State<Arc<Observer>>,
+    Extension(Visitor { rights, .. }): Extension<Visitor>,
+    name: Name,
+) -> Result<Json<GroupView>, ApiError> {
     let (name, snapshot) = (name?.0, observer.snapshot().await);
     let missing = || ApiError::missing(format!("there is no group {name:?}"));
     let group = snapshot.groups().remove(name.as_str()).ok_or_else(missing)?;
@@ -162,11 +181,17 @@ async fn describe(State(observer): State<Arc<Observer>>, name: Name) -> Result<J
         instance_id: member.instance_id,
         client_id: member.client_id,
         host: member.host,
-        assignment: member.assignment.into_iter().collect(),
+        assignment: member.assignment.into_iter().filter(|(topic, _)| is_visible(&rights, topic)).collect(),
     });
     let offsets = group.report.offsets.iter().filter_map(|&(id, offset)| {
         Some(OffsetView {
-            topic: snapshot.image.topics.get(&id.topic)?.name.to_string(),
+            topic: snapshot
+                .image
+                .topics
+                .get(&id.topic)
+                .filter(|topic| is_visible(&rights, &topic.name))?
+                .name
+                .to_string(),
             partition: id.index,
             offset: Exact(offset.0),
             end: snapshot.marks(id).map(|marks| Exact(marks.end)),
@@ -178,7 +203,7 @@ async fn describe(State(observer): State<Arc<Observer>>, name: Name) -> Result<J
     let mut history = Vec::from_iter(observer.history.lock().lags(&name).map(|(at_ms, lag)| LagSample { at_ms, lag }));
     history.reverse();
     Ok(Json(GroupView {
-        summary: summary(&observer, &snapshot, &ages, group),
+        summary: summary(&observer, &rights, &snapshot, &ages, group),
         assignor: group.report.assignor.clone(),
         members: members.collect(),
         offsets: offsets.collect(),
@@ -189,6 +214,7 @@ async fn describe(State(observer): State<Arc<Observer>>, name: Name) -> Result<J
 
 async fn seek(
     State(observer): State<Arc<Observer>>,
+    Extension(Visitor { caller, rights }): Extension<Visitor>,
     name: Name,
     seek: Result<Json<Seek>, JsonRejection>,
 ) -> Result<Json<Sought>, ApiError> {
@@ -201,7 +227,10 @@ async fn seek(
     let group = snapshot.groups().remove(name.as_str());
     let previous = BTreeMap::from_iter(group.iter().flat_map(|group| group.report.offsets.iter().copied()));
     let topics = match &seek.topic {
-        Some(topic) => vec![super::topics::find(broker, topic).await?],
+        Some(topic) => {
+            rights.check(Read, Resource::Topic(topic))?;
+            vec![super::topics::find(broker, topic).await?]
+        }
         None => {
             let ids = BTreeSet::from_iter(previous.keys().map(|id| id.topic));
             snapshot
@@ -216,6 +245,7 @@ async fn seek(
 
     let (mut targets, mut moved) = (Vec::new(), Vec::new());
     for topic in &topics {
+        rights.check_unnamed(Read, &topic.name)?;
         for id in Vec::from_iter(topic.states().map(|(id, _)| id)) {
             if seek.partition.is_some_and(|only| only != id.index) {
                 continue;
@@ -245,6 +275,7 @@ async fn seek(
     }
     if !seek.dry_run {
         broker.seek_group(&name, targets).await?;
+        caller.log_action(broker, format_args!("moved the offsets of group {name:?} to {:?}", seek.to));
     }
     Ok(Json(Sought { offsets: moved }))
 }

@@ -8,11 +8,11 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ApiError;
+use super::{ApiError, Visitor};
 use crate::job::{JobError, Jobs, Validated};
 use crate::{JobView, Resumption, Submission, Submitted, Update, Updated};
 
@@ -48,8 +48,11 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
         .merge(savepoints::routes())
 }
 
-async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Json<JobList>, ApiError> {
-    Ok(Json(JobList(jobs.list().await?)))
+async fn list(
+    State(jobs): State<Arc<Jobs>>,
+    Extension(visitor): Extension<Visitor>,
+) -> Result<Json<JobList>, ApiError> {
+    Ok(Json(JobList(jobs.list(&visitor.caller, &visitor.rights).await?)))
 }
 
 async fn describe(State(jobs): State<Arc<Jobs>>, name: Name) -> Result<Json<JobView>, ApiError> {
@@ -58,16 +61,18 @@ async fn describe(State(jobs): State<Arc<Jobs>>, name: Name) -> Result<Json<JobV
 
 async fn submit(
     State(jobs): State<Arc<Jobs>>,
+    Extension(visitor): Extension<Visitor>,
     submission: Result<Json<Submission>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Submitted>), ApiError> {
-    Ok((StatusCode::CREATED, Json(jobs.submit(submission?.0).await?)))
+    Ok((StatusCode::CREATED, Json(jobs.submit(&visitor.caller, submission?.0).await?)))
 }
 
 async fn validate(
     State(jobs): State<Arc<Jobs>>,
+    Extension(visitor): Extension<Visitor>,
     submission: Result<Json<Submission>, JsonRejection>,
 ) -> Result<Json<Validated>, ApiError> {
-    Ok(Json(jobs.validate(submission?.0).await?))
+    Ok(Json(jobs.validate(&visitor.caller, submission?.0).await?))
 }
 
 async fn stop(
@@ -97,12 +102,13 @@ async fn resume(
 
 async fn update(
     State(jobs): State<Arc<Jobs>>,
+    Extension(visitor): Extension<Visitor>,
     name: Name,
     update: Result<Json<Update>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Updated>), ApiError> {
     let Json(update) = update?;
     let status = if update.dry_run { StatusCode::OK } else { StatusCode::ACCEPTED };
-    Ok((status, Json(jobs.update_sql(&name?, update).await?)))
+    Ok((status, Json(jobs.update_sql(&visitor.caller, &name?, update).await?)))
 }
 
 async fn delete(State(jobs): State<Arc<Jobs>>, name: Name) -> Accepted {
@@ -113,6 +119,7 @@ impl From<JobError> for ApiError {
     fn from(error: JobError) -> Self {
         let status = match error {
             JobError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            JobError::Denied(_) => StatusCode::FORBIDDEN,
             JobError::NotFound(_) => StatusCode::NOT_FOUND,
             JobError::Conflict(_) => StatusCode::CONFLICT,
             JobError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

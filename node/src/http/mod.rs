@@ -4,6 +4,7 @@ mod assets;
 mod cluster;
 mod error;
 mod exact;
+mod gate;
 mod groups;
 mod job_insight;
 mod jobs;
@@ -15,6 +16,7 @@ mod openapi;
 mod origin;
 mod queries;
 mod records;
+mod rules;
 mod topics;
 mod why;
 
@@ -22,7 +24,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use schemars::JsonSchema;
@@ -31,6 +32,7 @@ use skidway_broker::Tls;
 
 use self::error::ApiError;
 pub(crate) use self::exact::Exact;
+use self::gate::{Gate, Visitor};
 use self::listener::{Peer, Port};
 use crate::job::Jobs;
 use crate::observe::Observer;
@@ -53,16 +55,15 @@ pub(crate) async fn serve(listener: std::net::TcpListener, tls: Option<Arc<Tls>>
     let api = (of_cluster.route("/lineage", get(lineage::get)).with_state(observer.clone()))
         .merge(of_jobs.with_state(jobs.clone()))
         .route("/openapi.json", get(async || Json(openapi::document())))
-        .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(Arc::new(own_names), origin::refuse_foreign_pages));
     let routes = Router::new()
         .route("/health", get(health))
         .with_state(jobs.clone())
-        .merge(metrics::routes(jobs, observer))
+        .merge(metrics::routes(jobs.clone(), observer))
         .merge(assets::routes())
         .nest("/api/v1", api)
-        .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
-        .method_not_allowed_fallback(wrong_method)
+        // It also answers for the routes and methods that do not exist.
+        .layer(middleware::from_fn_with_state(Gate::new(jobs), gate::admit))
         .layer(middleware::map_response(origin::confine));
     let serving = async {
         axum::serve(Port::new(listener, tls, deadline)?, routes.into_make_service_with_connect_info::<Peer>()).await
@@ -70,10 +71,6 @@ pub(crate) async fn serve(listener: std::net::TcpListener, tls: Option<Arc<Tls>>
     if let Err(error) = serving.await {
         tracing::error!("the HTTP API has stopped: {error}");
     }
-}
-
-async fn wrong_method() -> ApiError {
-    ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
 }
 
 async fn health(State(jobs): State<Arc<Jobs>>) -> Result<Json<Readiness>, ApiError> {

@@ -6,13 +6,13 @@ use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::post;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Serialize;
 use skidway_guest::Sandbox;
 
-use super::ApiError;
+use super::{ApiError, Visitor};
 use crate::job::Jobs;
 
 #[derive(Serialize, JsonSchema)]
@@ -27,9 +27,11 @@ pub(super) fn routes() -> Router<Arc<Jobs>> {
 
 async fn upload(
     State(jobs): State<Arc<Jobs>>,
+    Extension(visitor): Extension<Visitor>,
     wasm: Result<Bytes, BytesRejection>,
 ) -> Result<(StatusCode, Json<Uploaded>), ApiError> {
     let wasm = wasm.map_err(|rejection| ApiError(rejection.status(), rejection.body_text()))?;
     let hash = jobs.upload_module(wasm).await?;
+    visitor.caller.log_action(&jobs.broker, format_args!("uploaded module {hash}"));
     Ok((StatusCode::CREATED, Json(Uploaded { module: hash.to_string() })))
 }

@@ -7,15 +7,16 @@ use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skidway_broker::metadata::{Topic, is_internal};
-use skidway_broker::{Broker, NewTopic};
+use skidway_broker::{Broker, NewTopic, Resource, Rights};
 use skidway_protocol::TopicId;
+use skidway_protocol::acl::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs};
 
 use super::cluster::ids;
-use super::{ApiError, Exact};
+use super::{ApiError, Exact, Visitor};
 use crate::observe::{Marks, Observer, Snapshot};
 
 const CATCH_UP_TIMEOUT_MS: u64 = 1000;
@@ -52,6 +53,7 @@ pub(super) struct TopicView {
     partitions: Vec<PartitionView>,
     /// The lag of each group that reads it.
     groups: BTreeMap<String, i64>,
+    /// Empty for a caller who is not allowed DescribeConfigs.
     settings: Vec<SettingView>,
     warnings: Vec<String>,
 }
@@ -118,9 +120,10 @@ pub(super) async fn find(broker: &Arc<Broker>, name: &str) -> Result<Arc<Topic>,
 }
 
 /// By topic, and then by group.
-fn lags(snapshot: &Snapshot) -> HashMap<TopicId, BTreeMap<&str, i64>> {
+fn lags<'a>(snapshot: &'a Snapshot, rights: &Rights) -> HashMap<TopicId, BTreeMap<&'a str, i64>> {
     let mut lags = HashMap::<TopicId, BTreeMap<&str, i64>>::new();
-    for (name, group) in snapshot.groups() {
+    for (name, group) in snapshot.groups().into_iter().filter(|(name, _)| rights.allow(Describe, Resource::Group(name)))
+    {
         for &place in &group.report.offsets {
             *lags.entry(place.0.topic).or_default().entry(name).or_default() += snapshot.lag(place).unwrap_or(0);
         }
@@ -150,21 +153,26 @@ fn summary(
     }
 }
 
-async fn list(State(observer): State<Arc<Observer>>) -> Json<TopicList> {
+async fn list(State(observer): State<Arc<Observer>>, Extension(visitor): Extension<Visitor>) -> Json<TopicList> {
     let snapshot = observer.snapshot().await;
-    let (image, lags) = (&snapshot.image, lags(&snapshot));
-    let topics = image.topic_ids.values().map(|id| summary(&observer, &snapshot, &image.topics[id], lags.get(id)));
+    let (image, lags) = (&snapshot.image, lags(&snapshot, &visitor.rights));
+    let visible = image.topic_ids.iter().filter(|(name, _)| visitor.rights.allow(Describe, Resource::Topic(name)));
+    let topics = visible.map(|(_, id)| summary(&observer, &snapshot, &image.topics[id], lags.get(id)));
     Json(TopicList { topics: topics.collect(), warnings: snapshot.warnings() })
 }
 
-async fn describe(State(observer): State<Arc<Observer>>, name: Name) -> Result<Json<TopicView>, ApiError> {
-    view(&observer, &name?).await
+async fn describe(
+    State(observer): State<Arc<Observer>>,
+    Extension(visitor): Extension<Visitor>,
+    name: Name,
+) -> Result<Json<TopicView>, ApiError> {
+    view(&observer, &visitor.rights, &name?).await
 }
 
-async fn view(observer: &Observer, name: &str) -> Result<Json<TopicView>, ApiError> {
+async fn view(observer: &Observer, rights: &Rights, name: &str) -> Result<Json<TopicView>, ApiError> {
     let topic = find(&observer.broker, name).await?;
     let snapshot = observer.snapshot().await;
-    let lags = lags(&snapshot).remove(&topic.id);
+    let lags = lags(&snapshot, rights).remove(&topic.id);
     let summary = summary(observer, &snapshot, &topic, lags.as_ref());
     let mean_bytes = summary.size_bytes as f64 / summary.partitions as f64;
     let partitions = topic.states().map(|(id, state)| {
@@ -182,12 +190,14 @@ async fn view(observer: &Observer, name: &str) -> Result<Json<TopicView>, ApiErr
             stale: marks.is_none_or(|marks| marks.stale),
         }
     });
-    let settings = observer.broker.list_topic_settings(&topic).into_iter().map(|setting| SettingView {
-        name: setting.name,
-        overridden: topic.configs.contains_key(setting.name),
-        value: setting.value,
-        help: setting.help,
-    });
+    let is_shown = rights.allow(DescribeConfigs, Resource::Topic(name));
+    let settings =
+        observer.broker.list_topic_settings(&topic).into_iter().filter(|_| is_shown).map(|setting| SettingView {
+            name: setting.name,
+            overridden: topic.configs.contains_key(setting.name),
+            value: setting.value,
+            help: setting.help,
+        });
     Ok(Json(TopicView {
         id: topic.id.to_string(),
         partitions: partitions.collect(),
@@ -200,32 +210,42 @@ async fn view(observer: &Observer, name: &str) -> Result<Json<TopicView>, ApiErr
 
 async fn create(
     State(observer): State<Arc<Observer>>,
+    Extension(visitor): Extension<Visitor>,
     creation: Result<Json<TopicCreation>, JsonRejection>,
 ) -> Result<(StatusCode, Json<TopicView>), ApiError> {
     let TopicCreation { name, partitions, replication_factor, settings: configs } = creation?.0;
+    visitor.rights.check_create(&name)?;
     observer.broker.create_user_topic(NewTopic { name: name.clone(), partitions, replication_factor, configs }).await?;
-    Ok((StatusCode::CREATED, view(&observer, &name).await?))
+    visitor.caller.log_action(&observer.broker, format_args!("created topic {name:?}"));
+    Ok((StatusCode::CREATED, view(&observer, &visitor.rights, &name).await?))
 }
 
 async fn edit(
     State(observer): State<Arc<Observer>>,
+    Extension(Visitor { caller, rights }): Extension<Visitor>,
     name: Name,
     edit: Result<Json<TopicEdit>, JsonRejection>,
 ) -> Result<Json<TopicView>, ApiError> {
-    let (name, TopicEdit { partitions, settings }, broker) = (name?, edit?.0, &observer.broker);
+    let (name, TopicEdit { partitions, settings }, broker) = (name?.0, edit?.0, &observer.broker);
     let topic = find(broker, &name).await?;
     let count = topic.partitions.len() as i32;
     if partitions.is_some_and(|total| total < count) {
         return Err(ApiError::invalid(format!("{} has {count} partitions, and cannot have fewer", topic.name)));
     }
+    let partitions = partitions.filter(|total| *total > count);
+    let needed = [(!settings.is_empty()).then_some(AlterConfigs), partitions.map(|_| Alter)];
+    needed.into_iter().flatten().try_for_each(|operation| rights.check(operation, Resource::Topic(&name)))?;
     // Settings go first: they can be changed back, and partitions cannot.
     if !settings.is_empty() {
+        let names = Vec::from_iter(settings.keys().cloned());
         broker.edit_topic_settings(&topic, settings).await?;
+        caller.log_action(broker, format_args!("changed the settings {names:?} of topic {name:?}"));
     }
-    if let Some(total) = partitions.filter(|total| *total > count) {
+    if let Some(total) = partitions {
         broker.grow_topic(&topic, total).await?;
+        caller.log_action(broker, format_args!("gave topic {name:?} {total} partitions"));
     }
-    view(&observer, &name).await
+    view(&observer, &rights, &name).await
 }
 
 async fn delete(State(observer): State<Arc<Observer>>, name: Name) -> Result<StatusCode, ApiError> {

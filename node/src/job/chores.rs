@@ -6,6 +6,7 @@ use skidway_processor::{Failure, Verdict, do_chores};
 use super::log::BrokerLog;
 use super::record::JobRecord;
 use super::{JobError, Jobs};
+use crate::caller::Caller;
 
 impl Jobs {
     /// The plan that every node runs for this record.
@@ -34,8 +35,9 @@ impl Jobs {
     }
 
     /// Looks for the record that made `job` fail. If the search cannot be made, the cause stands as it is.
-    pub(super) async fn blame(&self, job: skidway_processor::Job, cause: &str) -> Verdict {
-        let (log, host, theirs) = (BrokerLog::for_reading(&self.broker), self.site.host.clone(), cause.to_owned());
+    pub(super) async fn blame(&self, job: skidway_processor::Job, owner: &Caller, cause: &str) -> Verdict {
+        let log = BrokerLog::for_reading(&self.broker, owner, Some(job.changelog.topic.id));
+        let (host, theirs) = (self.site.host.clone(), cause.to_owned());
         let search = async move { job.find_culprit(&log, &*host, &theirs).await };
         self.site.host.run("job-chores", search).await.flatten().unwrap_or_else(|error| {
             tracing::warn!("cannot look for the record that failed a job: {error}");

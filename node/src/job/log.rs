@@ -2,20 +2,25 @@
 //!
 //! Whatever only reads is retried while leaders move. An append is tried once, and if a move interrupts it the
 //! job writes the epoch anew. So a leader change alone does not restart the job.
+//!
+//! Every read and write but the changelog's is held to the owner's rights at that moment, and a denial fails the job.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use skidway_broker::metadata::{Image, is_internal};
-use skidway_broker::{Broker, Lane, OffsetQuery, Producer, Refusal};
+use skidway_broker::metadata::Image;
+use skidway_broker::{Broker, Lane, OffsetQuery, Producer, Refusal, Resource, Rights};
 use skidway_processor::{Appended, Failure, Fetch, Fetched, Log, OffsetAt, Pending, Position, Ticket, Topic};
+use skidway_protocol::acl::Operation::{self, Describe, Read, Write};
 use skidway_protocol::batch::{ValidBatch, sequence_after};
-use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, Offset, PartitionId};
+use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, Offset, PartitionId, TopicId};
 use tokio::sync::oneshot;
 
+use super::access::{group_of, readable_topics};
 use super::peers::Recipe;
 use super::record::JobRecord;
+use crate::caller::Caller;
 
 /// How long a partition may be out of reach before the job restarts, and so shows the cause.
 const LEADER_PATIENCE_MS: u64 = 10_000;
@@ -33,6 +38,8 @@ pub(super) struct BrokerLog {
     transactional_id: Arc<str>,
     generation: u64,
     record: Option<Arc<JobRecord>>,
+    owner: Caller,
+    changelog: Option<TopicId>,
 }
 
 /// Aborts the job's open transaction, or completes its prepared one, and shuts out its earlier writers.
@@ -46,13 +53,41 @@ pub(super) async fn fence(
 
 impl BrokerLog {
     pub fn new(broker: &Arc<Broker>, job_name: &str, record: &JobRecord, generation: u64) -> Self {
+        let reading = Self::for_reading(broker, &record.owner, record.changelog.map(|own| own.topic));
         let (transactional_id, record) = (record.transactional_id().into(), Some(Arc::new(record.clone())));
-        Self { broker: broker.clone(), job_name: job_name.into(), transactional_id, generation, record }
+        Self { job_name: job_name.into(), transactional_id, generation, record, ..reading }
     }
 
     /// For a query, which must neither fence nor mirror.
-    pub fn for_reading(broker: &Arc<Broker>) -> Self {
-        Self { broker: broker.clone(), job_name: "".into(), transactional_id: "".into(), generation: 0, record: None }
+    pub fn for_reading(broker: &Arc<Broker>, owner: &Caller, changelog: Option<TopicId>) -> Self {
+        Self {
+            broker: broker.clone(),
+            job_name: "".into(),
+            transactional_id: "".into(),
+            generation: 0,
+            record: None,
+            owner: owner.clone(),
+            changelog,
+        }
+    }
+
+    fn rights(&self) -> Rights {
+        let request = || if self.record.is_some() { format!("job {:?}", self.job_name) } else { "a query".into() };
+        self.owner.rights(&self.broker, request)
+    }
+
+    fn permit(&self, operation: Operation, id: PartitionId) -> Result<(), Failure> {
+        let rights = self.rights();
+        if rights.is_unlimited() || self.changelog == Some(id.topic) {
+            return Ok(());
+        }
+        let image = self.broker.image();
+        let deleted = || Failure::Transient("one of the job's topics was deleted".into());
+        let topic = image.topics.get(&id.topic).ok_or_else(deleted)?;
+        if self.record.is_some() {
+            rights.check(Read, Resource::Group(&group_of(&self.job_name))).map_err(denied)?;
+        }
+        rights.check(operation, Resource::Topic(&topic.name)).map_err(denied)
     }
 
     /// Gives a call up if its partition gets another leader, for the old one may never answer.
@@ -77,7 +112,8 @@ impl BrokerLog {
         let (host, mut first_failure_ms) = (self.broker.host(), None);
         loop {
             match self.at_leader(id, call()).await {
-                Ok(done) => return Ok(done),
+                // Afterwards, since a read may have waited for long.
+                Ok(done) => return self.permit(Read, id).map(|()| done),
                 Err(refusal) => {
                     let now_ms = host.monotonic_ms();
                     if !self.may_pass(id, &refusal)
@@ -159,8 +195,7 @@ impl Log for BrokerLog {
     }
 
     fn topic_names(&self) -> Vec<String> {
-        let image = self.broker.image();
-        image.topics.values().map(|topic| topic.name.to_string()).filter(|name| !is_internal(name)).collect()
+        readable_topics(&self.rights(), &self.broker.image())
     }
 
     fn offset(&self, partition: PartitionId, at: OffsetAt) -> Pending<'_, Offset> {
@@ -187,6 +222,7 @@ impl Log for BrokerLog {
 
     fn group_offset<'a>(&'a self, group: &'a str, partition: PartitionId) -> Pending<'a, Option<Offset>> {
         Box::pin(async move {
+            self.rights().check(Describe, Resource::Group(group)).map_err(denied)?;
             let offsets = self.broker.committed_offsets(group, &[partition]).await;
             Ok(offsets.map_err(transient("read a group's offsets"))?.pop().flatten())
         })
@@ -225,6 +261,7 @@ impl Log for BrokerLog {
 
     fn append(&self, ticket: Ticket, id: PartitionId, batches: Vec<ValidBatch>) -> Pending<'_, Appended> {
         Box::pin(async move {
+            self.permit(Write, id)?;
             let Err(refusal) = self.write(ticket, id, batches).await else { return Ok(Appended::Whole) };
             match self.failure("write to", id, &refusal) {
                 Failure::Transient(cause) if self.may_pass(id, &refusal) => Ok(Appended::Interrupted(cause)),
@@ -273,6 +310,10 @@ fn ticket_of(producer: Producer) -> Ticket {
 
 fn producer_of(ticket: Ticket) -> Producer {
     Producer { id: ticket.producer, epoch: ticket.epoch }
+}
+
+fn denied(refusal: Refusal) -> Failure {
+    Failure::Fatal(refusal.message)
 }
 
 fn transient(action: &str) -> impl FnOnce(ErrorCode) -> Failure {

@@ -1,5 +1,6 @@
 //! Jobs on a cluster: their records, the orders that change those, and running the ones placed here.
 
+mod access;
 mod changelog;
 mod chores;
 mod insight;
@@ -64,6 +65,8 @@ pub(crate) enum JobError {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    #[error("{0}")]
+    Denied(String),
     /// Asking again may help.
     #[error("{0}")]
     Unavailable(String),
@@ -71,7 +74,11 @@ pub(crate) enum JobError {
 
 impl From<Refusal> for JobError {
     fn from(refusal: Refusal) -> Self {
-        if refusal.code().is_retriable() { Self::Unavailable(refusal.message) } else { Self::Invalid(refusal.message) }
+        match refusal.code() {
+            _ if refusal.is_denial() => Self::Denied(refusal.message),
+            code if code.is_retriable() => Self::Unavailable(refusal.message),
+            _ => Self::Invalid(refusal.message),
+        }
     }
 }
 

@@ -172,7 +172,7 @@ impl Placement {
     async fn blame(&self, record: &JobRecord, cause: &str) -> Verdict {
         match (record.changelog, self.jobs.plan(record).await) {
             (Some(changelog), Ok(plan)) => {
-                self.jobs.blame(self.jobs.runtime_job(&self.name, record, changelog, plan), cause).await
+                self.jobs.blame(self.jobs.runtime_job(&self.name, record, changelog, plan), &record.owner, cause).await
             }
             _ => Verdict::of(cause),
         }

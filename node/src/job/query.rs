@@ -20,11 +20,13 @@ use skidway_sql::{Cells, Query};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use uuid::Uuid;
 
+use super::access::check_reads;
 use super::log::BrokerLog;
 use super::placement::{MAX_CHANGELOG_BATCH_BYTES, limits};
 use super::submit::{check_sources, checked_parallelism};
 use super::view::{QueryColumn, QueryLine};
 use super::{JobError, Jobs, QueryRequest};
+use crate::caller::Caller;
 
 /// On one node, at a time.
 pub(super) const MAX_QUERIES: usize = 32;
@@ -55,7 +57,11 @@ impl Drop for Answer {
 }
 
 impl Jobs {
-    pub async fn query(&self, QueryRequest { sql, as_text, preview }: QueryRequest) -> Result<Answer, JobError> {
+    pub async fn query(
+        &self,
+        caller: &Caller,
+        QueryRequest { sql, as_text, preview }: QueryRequest,
+    ) -> Result<Answer, JobError> {
         let cells = if as_text { Cells::Text } else { Cells::Json };
         let permit = self.queries.clone().try_acquire_owned().map_err(|_| {
             JobError::Unavailable(format!("this node is already running {MAX_QUERIES} queries; end one of them"))
@@ -71,6 +77,7 @@ impl Jobs {
         if !image.brokers.get(&node).is_some_and(|own| own.profile.runs_jobs) {
             return Err(JobError::Invalid(format!("node {node} runs no jobs, and so no queries; ask another node")));
         }
+        check_reads(&self.rights_of(caller, "a query"), &plan)?;
         check_sources(&plan, &image)?;
         let parallelism = checked_parallelism(&plan, None)?;
         if let Some(topic) = &mut plan.settings.dead_letter_topic {
@@ -85,7 +92,7 @@ impl Jobs {
         let (sender, lines) = mpsc::channel(QUEUED_BATCHES);
         let control = Arc::new(Control::new(|| ()));
         let log = QueryLog {
-            cluster: BrokerLog::for_reading(&self.broker),
+            cluster: BrokerLog::for_reading(&self.broker, caller, None),
             result_name: plan.sinks().flat_map(|sink| sink.topics.clone()).collect(),
             result: imaginary_topic(),
             unsent: Mutex::new(Unsent { heading: Some(heading), batches: Vec::new() }),

@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use super::JobError;
 use super::placement::MAX_CHANGELOG_BATCH_BYTES;
+use crate::caller::Caller;
 
 /// The payload is this byte and then JSON.
 const VERSION: u8 = 1;
@@ -56,6 +57,9 @@ pub(super) struct JobRecord {
     /// What a failed job could skip.
     #[serde(default)]
     pub culprit: Option<Skip>,
+    /// Whose rights it runs with.
+    #[serde(default)]
+    pub owner: Caller,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

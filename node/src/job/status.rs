@@ -7,13 +7,15 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skidway_broker::Broker;
 use skidway_broker::metadata::Job;
+use skidway_broker::{Broker, Rights};
 use skidway_processor::facts::Facts;
 use skidway_processor::{Control, Phase, Status};
 
+use super::access::may_see;
 use super::record::{JobRecord, Stage};
 use super::{JobError, JobState, JobView, Jobs, Pending};
+use crate::caller::Caller;
 
 const ASK_TIMEOUT_MS: u64 = 2_000;
 /// How long the tasks of a job have to say what they are waiting for.
@@ -66,11 +68,13 @@ impl Controls {
 }
 
 impl Jobs {
-    pub async fn list(&self) -> Result<Vec<JobView>, JobError> {
+    pub async fn list(&self, caller: &Caller, rights: &Rights) -> Result<Vec<JobView>, JobError> {
         self.check_ready()?;
         let image = self.broker.image();
-        let views = image.jobs.values().map(async |job| Ok(self.view(job.clone(), JobRecord::of(job)?).await));
-        join_all(views).await.into_iter().collect()
+        let mut jobs =
+            image.jobs.values().map(|job| Ok((job, JobRecord::of(job)?))).collect::<Result<Vec<_>, JobError>>()?;
+        jobs.retain(|(job, record)| may_see(caller, rights, &job.name, record));
+        Ok(join_all(jobs.into_iter().map(|(job, record)| self.view(job.clone(), record))).await)
     }
 
     pub async fn describe(&self, name: &str) -> Result<JobView, JobError> {
@@ -141,6 +145,7 @@ fn joined(job: &Job, record: JobRecord, status: Option<Status>) -> JobView {
     JobView {
         name: job.name.to_string(),
         id: record.id,
+        owner: record.owner.to_string(),
         state,
         pending,
         error,

@@ -17,6 +17,7 @@ use skidway_protocol::{NodeId, PartitionId, TopicId};
 use super::log::BrokerLog;
 use super::placement::limits;
 use super::record::{JobRecord, Stage};
+use crate::caller::Caller;
 
 /// Within the data directory.
 const DIRECTORY: &str = "state";
@@ -35,8 +36,10 @@ pub(crate) struct Caretaker {
 impl Caretaker {
     pub fn start(broker: &Arc<Broker>) -> io::Result<Self> {
         let settings = broker.settings();
-        let (directory, log) =
-            (Path::new(&settings.log_dirs).join(DIRECTORY), Arc::new(BrokerLog::for_reading(broker)));
+        let (directory, log) = (
+            Path::new(&settings.log_dirs).join(DIRECTORY),
+            Arc::new(BrokerLog::for_reading(broker, &Caller::Program, None)),
+        );
         let stores = Stores::new(directory, log, Duration::from_millis(settings.job_state_checkpoint_ms as u64));
         let mut rounds = Rounds { broker: broker.clone(), stores: stores.clone(), jobs: None, unused: BTreeMap::new() };
         let (stop, stopped) = mpsc::channel();

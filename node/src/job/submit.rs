@@ -3,36 +3,46 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use skidway_broker::Resource;
 use skidway_broker::metadata::{Configs, Image, is_internal};
 use skidway_config::Address;
 use skidway_plan::{DEFAULT_KEY_GROUPS, JobPlan};
 use skidway_processor::{Chores, Progress};
 use skidway_protocol::ErrorCode;
+use skidway_protocol::acl::Operation::Read;
 use uuid::Uuid;
 
+use super::access::{check_plan, group_of};
 use super::record::{JobRecord, Stage};
 use super::{JobError, Jobs, Submission, Submitted, Validated};
+use crate::caller::Caller;
 
 /// The text is kept in the cluster's metadata, which every node holds in memory.
 const MAX_SQL_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 200;
 
 impl Jobs {
-    pub async fn submit(&self, submission: Submission) -> Result<Submitted, JobError> {
+    pub async fn submit(&self, owner: &Caller, submission: Submission) -> Result<Submitted, JobError> {
         check_size(&submission.sql)?;
         let plan = self.compile(submission.sql.clone(), BTreeSet::new()).await?;
-        let record = new_record(self.broker.host().uuid(), submission.sql.clone(), &plan, submission.parallelism)?;
-        self.record_job(&self.admit(&submission, &plan).await?, record, &plan).await
+        let record =
+            new_record(self.broker.host().uuid(), owner, submission.sql.clone(), &plan, submission.parallelism)?;
+        self.record_job(&self.admit(owner, &submission, &plan).await?, record, &plan).await
     }
 
     /// Makes the checks of `submit` but for the name's, and creates nothing.
-    pub async fn validate(&self, Submission { sql, parallelism, .. }: Submission) -> Result<Validated, JobError> {
+    pub async fn validate(
+        &self,
+        owner: &Caller,
+        Submission { sql, parallelism, .. }: Submission,
+    ) -> Result<Validated, JobError> {
         check_size(&sql)?;
         let plan = self.compile(sql.clone(), BTreeSet::new()).await?;
         checked_parallelism(&plan, parallelism)?;
         topics_of(&plan)?;
         self.catch_up().await?;
         let image = self.broker.image();
+        check_plan(&self.rights_of(owner, "validating a job"), &plan, &image)?;
         check_sources(&plan, &image)?;
         let programs = self.programs(&sql).await?;
         let graphs =
@@ -42,11 +52,19 @@ impl Jobs {
     }
 
     /// Checks a job against the cluster, and gives its name.
-    pub(super) async fn admit(&self, submission: &Submission, plan: &JobPlan) -> Result<String, JobError> {
+    pub(super) async fn admit(
+        &self,
+        owner: &Caller,
+        submission: &Submission,
+        plan: &JobPlan,
+    ) -> Result<String, JobError> {
         let names = [&submission.name, &plan.settings.name, &submission.default_name];
         let name = checked_name(names.into_iter().flatten().next().cloned())?;
         self.catch_up().await?;
         let image = self.broker.image();
+        let rights = self.rights_of(owner, "submitting a job");
+        rights.check(Read, Resource::Group(&group_of(&name)))?;
+        check_plan(&rights, plan, &image)?;
         if image.jobs.contains_key(name.as_str()) {
             return Err(taken(&name));
         }
@@ -64,6 +82,7 @@ impl Jobs {
             Err(refusal) if refusal.code() == ErrorCode::InvalidUpdateVersion => return Err(taken(name)),
             written => written?,
         };
+        record.owner.log_action(&self.broker, format_args!("submitted job {name:?}"));
         let mut notices = notices(plan, &self.broker.image());
         notices.extend(created.iter().map(|topic| format!("created the sink topic {topic}")));
         Ok(Submitted { job: self.view(job, record).await, state: None, notices })
@@ -73,6 +92,8 @@ impl Jobs {
     pub(super) async fn create_sinks(&self, record: &JobRecord) -> Result<Vec<String>, JobError> {
         let image = self.broker.image();
         let missing: Vec<_> = record.sinks.iter().filter(|topic| image.topic(topic).is_none()).cloned().collect();
+        let rights = self.rights_of(&record.owner, "creating a job's sink");
+        missing.iter().try_for_each(|topic| rights.check_create(topic))?;
         for topic in &missing {
             let created = self.broker.ensure_topic(topic, None, Configs::new()).await;
             created.map_err(|mut refusal| {
@@ -154,6 +175,7 @@ pub(super) fn topics_of(plan: &JobPlan) -> Result<(Vec<String>, Vec<String>), Jo
 
 pub(super) fn new_record(
     id: Uuid,
+    owner: &Caller,
     sql: String,
     plan: &JobPlan,
     parallelism: Option<u16>,
@@ -179,6 +201,7 @@ pub(super) fn new_record(
         draining: false,
         skips: Vec::new(),
         culprit: None,
+        owner: owner.clone(),
     })
 }
 

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 
 use super::placement::{Placement, Shutdown, is_responsible};
 use super::{JobView, Jobs, NativeModules, Submission};
+use crate::caller::Caller;
 
 /// How long jobs get to commit their open epochs when the node stops.
 const STOP_GRACE_MS: u64 = 3_000;
@@ -36,7 +37,11 @@ impl Supervisor {
 
     /// As `POST /api/v1/jobs`.
     pub async fn submit(&self, submission: Submission) -> Result<JobView, String> {
-        self.jobs.submit(submission).await.map(|submitted| submitted.job).map_err(|error| error.to_string())
+        self.jobs
+            .submit(&Caller::Program, submission)
+            .await
+            .map(|submitted| submitted.job)
+            .map_err(|error| error.to_string())
     }
 
     /// As `GET /api/v1/jobs/NAME`.

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use skidway_broker::metadata::{Image, is_internal};
 use skidway_plan::{JobPlan, State, Succession};
+use skidway_protocol::acl::Operation::Read;
 
+use super::access::{check_owner, check_plan, readable_topics};
 use super::orders::check_changeable;
 use super::record::JobRecord;
 use super::submit::{check_size, check_sources, notices, topics_of};
 use super::{JobError, Jobs, StateReport, Update, Updated};
+use crate::caller::Caller;
 
 /// A script as the successor of another.
 pub(super) struct Successor {
@@ -24,14 +26,19 @@ pub(super) struct Legacy<'a> {
     pub states: &'a [State],
     pub stored_columns: &'a BTreeSet<u64>,
     pub key_groups: u16,
+    /// The successor's owner.
+    pub heir: &'a Caller,
 }
 
 impl Jobs {
-    pub async fn update_sql(&self, name: &str, update: Update) -> Result<Updated, JobError> {
+    /// The job becomes the caller's, so that nobody's SQL runs with another's rights.
+    pub async fn update_sql(&self, caller: &Caller, name: &str, update: Update) -> Result<Updated, JobError> {
         let Update { sql, dry_run, drop_state, if_revision } = update;
         check_size(&sql)?;
         self.catch_up().await?;
         let (job, old) = self.find(name)?;
+        let rights = self.rights_of(caller, "updating a job");
+        check_owner(caller, &rights, Read, &old)?;
         check_changeable(name, "updated", &old)?;
         let changed = || JobError::Conflict(format!("job {name:?} was changed by someone else meanwhile; try again"));
         if if_revision.is_some_and(|revision| revision != old.revision) && sql != old.sql {
@@ -40,9 +47,11 @@ impl Jobs {
 
         let image = self.broker.image();
         let old_plan = self.compile(old.sql.clone(), old.kept_columns.clone()).await?;
-        let states = &states(&old_plan, &image);
-        let legacy = Legacy { states, stored_columns: &old_plan.stored_columns, key_groups: old.key_groups };
+        let states = &self.states(&old_plan, &old.owner);
+        let legacy =
+            Legacy { states, stored_columns: &old_plan.stored_columns, key_groups: old.key_groups, heir: caller };
         let Successor { plan, kept_columns, succession, report } = self.succeed(&legacy, &sql).await?;
+        check_plan(&rights, &plan, &image)?;
         check_sources(&plan, &image)?;
         let (sources, sinks) = topics_of(&plan)?;
         let mut notices = notices(&plan, &image);
@@ -52,12 +61,16 @@ impl Jobs {
         if plan.settings.name != old_plan.settings.name {
             notices.push("'pipeline.name' counts only at submit, so the job keeps its name".into());
         }
-        if dry_run || sql == old.sql {
+        let changes_hands = !caller.is(&old.owner);
+        if changes_hands {
+            notices.push(format!("the job passes from {} to {caller}, whose rights it then runs with", old.owner));
+        }
+        if dry_run || sql == old.sql && !changes_hands {
             return Ok(Updated { job: self.view(job, old).await, state: report, notices });
         }
         check_dropped(&report, drop_state)?;
 
-        let new = JobRecord { sql, sources, sinks, kept_columns, ..old.clone() };
+        let new = JobRecord { sql, sources, sinks, kept_columns, owner: caller.clone(), ..old.clone() };
         notices.extend(self.create_sinks(&new).await?.iter().map(|topic| format!("created the sink topic {topic}")));
         let change = |_: &_, record: &mut JobRecord| {
             check_changeable(name, "updated", record)?;
@@ -66,7 +79,7 @@ impl Jobs {
             }
             let JobRecord { sql, sources, sinks, kept_columns, .. } = new.clone();
             (record.sql, record.sources, record.sinks, record.kept_columns) = (sql, sources, sinks, kept_columns);
-            record.state = plan.settings.state;
+            (record.state, record.owner) = (plan.settings.state, caller.clone());
             (record.revision, record.culprit) = (record.revision + 1, None);
             let discard = record.chores.discard.drain(..).chain(succession.dropped.iter().map(|it| it.name.clone()));
             record.chores.discard = Vec::from_iter(discard.collect::<BTreeSet<_>>());
@@ -77,6 +90,7 @@ impl Jobs {
             Ok(())
         };
         let (job, record) = self.update(name, change).await?;
+        caller.log_action(&self.broker, format_args!("updated job {name:?}"));
         Ok(Updated { job: self.view(job, record).await, state: report, notices })
     }
 
@@ -104,20 +118,20 @@ impl Jobs {
             )));
         }
         // A topic that was read and is missing here must be missed, and not taken for one that is no longer wanted.
-        let mut topics = topic_names(&self.broker.image());
+        let mut topics = self.topic_names(legacy.heir);
         topics.extend(legacy.states.iter().filter_map(|state| state.name.topic.clone()).filter(|it| !it.is_empty()));
         let succession = Succession::between(legacy.states, &plan.states(&Vec::from_iter(topics)));
         let succession = succession.map_err(|error| JobError::Invalid(error.to_string()))?;
         Ok(Successor { plan, kept_columns, report: report(legacy.states, &succession), succession })
     }
-}
 
-pub(super) fn states(plan: &JobPlan, image: &Image) -> Vec<State> {
-    plan.states(&Vec::from_iter(topic_names(image)))
-}
+    pub(super) fn states(&self, plan: &JobPlan, owner: &Caller) -> Vec<State> {
+        plan.states(&Vec::from_iter(self.topic_names(owner)))
+    }
 
-fn topic_names(image: &Image) -> BTreeSet<String> {
-    image.topics.values().map(|topic| topic.name.to_string()).filter(|name| !is_internal(name)).collect()
+    fn topic_names(&self, owner: &Caller) -> BTreeSet<String> {
+        BTreeSet::from_iter(readable_topics(&self.rights_of(owner, "listing a job's topics"), &self.broker.image()))
+    }
 }
 
 fn report(old: &[State], succession: &Succession) -> StateReport {

@@ -145,6 +145,8 @@ pub struct JobView {
     pub name: String,
     /// Tells the job from an earlier one of the same name.
     pub id: uuid::Uuid,
+    /// The principal whose rights it runs with.
+    pub owner: String,
     pub state: JobState,
     /// What has been asked of the job and has not happened yet.
     pub pending: Option<Pending>,

@@ -198,6 +198,7 @@ async fn serve(broker: Arc<Broker>, frame: Bytes) -> Option<Vec<u8>> {
         listener: "PLAINTEXT".into(),
         address: ([127, 0, 0, 1], 1).into(),
         principal: Principal::Anonymous,
+        mute: Default::default(),
     };
     let reply = match broker.answer(&Arc::new(client), frame).await.expect("the client sends only valid requests") {
         Answer::Now(reply) => reply,

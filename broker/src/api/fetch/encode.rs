@@ -18,14 +18,20 @@ const CURRENT_LEADER_TAG: u32 = 1;
 const NODE_ENDPOINTS_TAG: u32 = 0;
 
 pub(super) fn failure(call: &Call, error: ErrorCode) -> Reply {
-    let mut encoder = Encoder::new(call, error.code(), 0);
+    let mut encoder = Encoder::new(call, error.code(), 0, 0);
     encoder.length(Some(0));
     encoder.tagged_fields(Vec::new());
     encoder.reply
 }
 
-pub(super) fn response(call: &Call, session_id: i32, isolation: Isolation, outcomes: Vec<(Key, Outcome)>) -> Reply {
-    let mut encoder = Encoder::new(call, 0, session_id);
+pub(super) fn response(
+    call: &Call,
+    session_id: i32,
+    throttle_ms: i32,
+    isolation: Isolation,
+    outcomes: Vec<(Key, Outcome)>,
+) -> Reply {
+    let mut encoder = Encoder::new(call, 0, session_id, throttle_ms);
     let runs: Vec<_> = outcomes
         .chunk_by(|(left, _), (right, _)| left.0 == right.0)
         .map(|run| (run[0].0.0.clone(), run.len()))
@@ -58,10 +64,9 @@ struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    fn new(call: &'a Call, error_code: i16, session_id: i32) -> Self {
+    fn new(call: &'a Call, error_code: i16, session_id: i32, throttle_ms: i32) -> Self {
         let mut reply = call.begin_reply::<FetchResponse>();
-        let throttle_time_ms = 0;
-        reply.buffer().put_i32(throttle_time_ms);
+        reply.buffer().put_i32(throttle_ms);
         if call.version >= 7 {
             reply.buffer().put_i16(error_code);
             reply.buffer().put_i32(session_id);

@@ -15,7 +15,7 @@ pub(crate) use session::FetchSessions;
 use session::{Key, Session};
 
 use super::{Answer, Call, Hangup};
-use crate::metadata::Image;
+use crate::metadata::{Flow, Image};
 use crate::replica::{Fetched, ReadRequest};
 
 type Outcome = Result<Fetched, ErrorCode>;
@@ -30,6 +30,9 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Answer, 
         };
     let deadline_ms = broker.host.monotonic_ms() + request.max_wait_ms.max(0) as u64;
     let max_bytes = request.max_bytes.clamp(0, broker.fixed_settings.fetch_max_bytes) as usize;
+    let allowance = call.allowance(&broker.image(), Flow::Fetch);
+    // A second's worth at a time, so that a consumer is held back often and briefly.
+    let max_bytes = allowance.as_ref().map_or(max_bytes, |it| it.bytes_per_second.min(max_bytes as u64) as usize);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes);
     let reader = Reader { call: &call, isolation, rack: Some(&*request.rack_id).filter(|rack| !rack.is_empty()) };
 
@@ -44,7 +47,9 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Answer, 
     }
     let (id, outcomes) = (session.id, session.worth_reporting(outcomes));
     broker.fetch_sessions.check_in(session, broker.host.monotonic_ms());
-    Ok(Answer::Now(encode::response(&call, id, isolation, outcomes)))
+    let bytes = || outcomes.iter().flat_map(|(_, outcome)| outcome).map(|fetched| fetched.records.len()).sum();
+    let throttle_ms = allowance.map_or(0, |allowance| call.charge(allowance, bytes()));
+    Ok(Answer::Now(encode::response(&call, id, throttle_ms, isolation, outcomes)))
 }
 
 struct Reader<'a> {
@@ -65,7 +70,7 @@ impl Reader<'_> {
         let (mut bytes, mut urgent) = (0, false);
         for key in session.take_due() {
             let watch = session.watch.clone();
-            let outcome = session.resolve(&image, &key).and_then(|(topic, entry)| {
+            let outcome = session.resolve(&image, &self.call.rights, &key).and_then(|(topic, entry)| {
                 let request = ReadRequest {
                     offset: entry.offset,
                     leader_epoch: entry.leader_epoch,

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use skidway_protocol::acl::Operation::Read;
 use skidway_protocol::messages::FetchRequest;
 use skidway_protocol::{ErrorCode, LeaderEpoch, Offset, PartitionId, TopicId};
 
@@ -15,6 +16,7 @@ use crate::api::Call;
 use crate::api::wire::known_epoch;
 use crate::metadata::{Image, Topic};
 use crate::replica::Watch;
+use crate::security::{Resource, Rights};
 
 const OPEN_EPOCH: i32 = 0;
 const CLOSE_EPOCH: i32 = -1;
@@ -156,7 +158,7 @@ impl Session {
         self.due.insert(key);
     }
 
-    pub fn resolve(&mut self, image: &Image, key: &Key) -> Result<(Arc<Topic>, &Entry), ErrorCode> {
+    pub fn resolve(&mut self, image: &Image, rights: &Rights, key: &Key) -> Result<(Arc<Topic>, &Entry), ErrorCode> {
         let entry = self.entries.get_mut(key).expect("only entries are due");
         let topic = match (&key.0, &entry.resolved) {
             (TopicKey::Name(name), _) => image.topic(name).ok_or(ErrorCode::UnknownTopicOrPartition),
@@ -165,7 +167,14 @@ impl Session {
                 Some(_) => ErrorCode::InconsistentTopicId,
                 None => ErrorCode::UnknownTopicOrPartition,
             }),
-        }?;
+        };
+        // With every read, since an ACL may be removed while a session lasts.
+        let name = match (&key.0, topic) {
+            (TopicKey::Name(name), _) => name,
+            (TopicKey::Id(_), topic) => &topic?.name,
+        };
+        rights.check(Read, Resource::Topic(name)).map_err(|refusal| refusal.code())?;
+        let topic = topic?;
         if entry.resolved.as_ref().is_none_or(|(id, _)| *id != topic.id) {
             entry.resolved = Some((topic.id, topic.name.clone()));
             self.keys.insert(PartitionId { topic: topic.id, index: key.1 }, key.clone());

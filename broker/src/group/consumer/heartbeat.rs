@@ -117,7 +117,9 @@ impl Draft<'_> {
         let progress = self.advance(step.image, &id, subscription, owned.as_ref());
 
         let has_all_fields = request.rebalance_timeout_ms >= 0 && owned.is_some();
-        let is_news = has_all_fields || told.as_ref() != Some(&progress.assigned);
+        // What it may see of its pattern's topics changes with the ACLs, and not with the assignment.
+        let may_see_more = client.is_limited && self.group.members[&id].subscription.regex.is_some();
+        let is_news = has_all_fields || may_see_more || told.as_ref() != Some(&progress.assigned);
         let interval_ms = self.limits.consumer_heartbeat_interval_ms;
         let is_waiting = progress.standing == Standing::Waiting;
         Ok(Response::default()

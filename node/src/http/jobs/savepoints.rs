@@ -11,11 +11,11 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 
-use crate::http::ApiError;
+use crate::http::{ApiError, Visitor};
 use crate::job::{JobError, Jobs};
 use crate::{Restoration, Submission, Submitted};
 
@@ -41,13 +41,14 @@ async fn take(
 /// The body is a submission as one line of JSON, and then the file.
 async fn restore(
     State(jobs): State<Arc<Jobs>>,
+    Extension(visitor): Extension<Visitor>,
     options: Result<Query<Restoration>, QueryRejection>,
     body: Body,
 ) -> Result<(StatusCode, Json<Submitted>), ApiError> {
     let (Query(options), mut pieces) = (options?, pieces(body));
     let outcome = async {
         let (submission, rest) = first_line(&mut pieces).await?;
-        jobs.restore(submission, options, stream::iter([Ok(rest)]).chain(&mut pieces)).await
+        jobs.restore(&visitor.caller, submission, options, stream::iter([Ok(rest)]).chain(&mut pieces)).await
     };
     let outcome = outcome.await;
     // A client that is still sending would see a broken connection, and not the refusal.

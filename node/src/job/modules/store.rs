@@ -13,6 +13,7 @@ use skidway_processor::{Fetch, Log, OffsetAt};
 use skidway_protocol::batch::{BatchBuilder, BatchError, Record, read_committed};
 use skidway_protocol::{Codec, PartitionId};
 
+use crate::caller::Caller;
 use crate::job::JobError;
 use crate::job::log::BrokerLog;
 
@@ -68,7 +69,7 @@ pub(super) async fn put(broker: &Arc<Broker>, hash: ModuleHash, wasm: &[u8]) -> 
     };
     scan(broker, partition, look).await?;
 
-    let (image, now_ms) = (broker.image(), BrokerLog::for_reading(broker).now_ms());
+    let (image, now_ms) = (broker.image(), BrokerLog::for_reading(broker, &Caller::Program, None).now_ms());
     let is_outdated = |(other, at_ms): &(ModuleHash, i64)| {
         *other == hash || (now_ms - at_ms > UNUSED_RETENTION_MS && !is_used(&image, *other))
     };
@@ -88,7 +89,7 @@ async fn scan(
     mut look: impl FnMut(&[u8], &Record<'_>),
 ) -> Result<(), JobError> {
     let damaged = |error: BatchError| JobError::Invalid(format!("topic {} is damaged: {error}", topic_name()));
-    let log = BrokerLog::for_reading(broker);
+    let log = BrokerLog::for_reading(broker, &Caller::Program, None);
     let mut offset = log.offset(partition, OffsetAt::Start).await?;
     while offset < log.offset(partition, OffsetAt::End).await? {
         let fetch =

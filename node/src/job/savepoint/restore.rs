@@ -16,6 +16,7 @@ use skidway_protocol::batch::ValidBatch;
 use skidway_protocol::{PartitionId, TopicId};
 
 use super::lease::Lease;
+use crate::caller::Caller;
 use crate::job::log::BrokerLog;
 use crate::job::record::Stage;
 use crate::job::submit::{check_size, new_record};
@@ -25,6 +26,7 @@ use crate::job::{JobError, Jobs, Restoration, Submission, Submitted};
 impl Jobs {
     pub async fn restore(
         &self,
+        owner: &Caller,
         submission: Submission,
         Restoration { drop_state, skip_lost }: Restoration,
         pieces: impl Stream<Item = Result<Bytes, JobError>> + Unpin,
@@ -35,13 +37,13 @@ impl Jobs {
         self.catch_up().await?;
         let (states, stored_columns, key_groups) = (&manifest.states, &manifest.stored_columns, manifest.key_groups);
         let Successor { mut plan, kept_columns, succession, report } =
-            self.succeed(&Legacy { states, stored_columns, key_groups }, &submission.sql).await?;
+            self.succeed(&Legacy { states, stored_columns, key_groups, heir: owner }, &submission.sql).await?;
         check_dropped(&report, drop_state)?;
 
         plan.settings.key_groups = Some(key_groups);
         plan.settings.parallelism.get_or_insert(manifest.parallelism);
-        let name = self.admit(&submission, &plan).await?;
-        let mut record = new_record(self.broker.host().uuid(), submission.sql, &plan, submission.parallelism)?;
+        let name = self.admit(owner, &submission, &plan).await?;
+        let mut record = new_record(self.broker.host().uuid(), owner, submission.sql, &plan, submission.parallelism)?;
         (record.kept_columns, record.stage) = (kept_columns, Stage::Active { skip_lost });
         record.chores.start = succession.new_positions().collect();
 
@@ -49,7 +51,7 @@ impl Jobs {
         let mut unfinished = Unfinished { broker: self.broker.clone(), topic: Some(changelog.topic) };
         let lease = Lease::take(&self.broker, record.changelog_name()).await?;
         let job = self.runtime_job(&name, &record, changelog, plan);
-        let log = BrokerLog::for_reading(&self.broker);
+        let log = BrokerLog::for_reading(&self.broker, owner, Some(changelog.topic));
         let dropped = succession.dropped.into_iter().map(|state| state.name).collect();
         let mut loader = Loader::new(&job.changelog, dropped, log.now_ms());
 

@@ -9,10 +9,10 @@ use skidway_processor::{Changelog, Failure, Pending};
 use tokio::sync::mpsc;
 
 use super::lease::Lease;
+use crate::caller::Caller;
 use crate::job::log::BrokerLog;
 use crate::job::orders::{check_changeable, refusal};
 use crate::job::record::JobRecord;
-use crate::job::update::states;
 use crate::job::{JobError, Jobs};
 
 /// Pieces on their way to the caller. Beyond them, the reading waits.
@@ -41,7 +41,7 @@ impl Jobs {
             return Err(refusal(name, VERB, "has lost its changelog topic"));
         }
         let job = self.runtime_job(name, &record, changelog, self.plan(&record).await?);
-        let mut states = states(&job.plan, &self.broker.image());
+        let mut states = self.states(&job.plan, &record.owner);
         // What an update has yet to delete or to start is not there to be saved.
         states
             .retain(|State { name, .. }| !record.chores.discard.contains(name) && !record.chores.start.contains(name));
@@ -89,7 +89,7 @@ impl Jobs {
                 sent.ok_or_else(|| Failure::Transient(format!("the caller has read nothing for {MAX_STALL:?}")))
             })
         };
-        let log = BrokerLog::for_reading(&self.broker);
+        let log = BrokerLog::for_reading(&self.broker, &Caller::Program, None);
         let outcome = take(&log, &*self.site.host, &changelog, &omitted, (&mut framer, &send)).await;
         (framer, outcome)
     }
