@@ -77,7 +77,7 @@ impl Logic for BroadcastTemporal {
         }
         for row in &rows {
             match version {
-                Some(version) if self.joiner.next_verdict()? => {
+                Some(version) if self.joiner.next_verdict(RowKind::Insert, cx)? => {
                     self.joiner.emit_pair(LEFT, row.value(), version, RowKind::Insert, cx)?;
                 }
                 _ => self.joiner.emit_alone(LEFT, row.value(), false, RowKind::Insert, cx)?,
@@ -111,6 +111,10 @@ impl BroadcastLogic for BroadcastTemporal {
             self.coming.insert((time, key.into()));
         }
         Ok(false)
+    }
+
+    fn table(&self) -> &Table {
+        &self.table
     }
 
     fn settle(&mut self, watermark: Watermark) -> &mut Table {
