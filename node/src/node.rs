@@ -135,6 +135,9 @@ pub fn serve(settings: NodeSettings, options: NodeOptions) -> Result<(), NodeErr
     let broker = node.server.broker();
     let failure = signals.race(async {
         node.ready().await?;
+        if !broker.has_authorizer() && broker.image().acls.count() > 0 {
+            tracing::warn!("the cluster has ACLs, and this node enforces none of them: set authorizer.class.name");
+        }
         let (kafka, http) = (node.bootstrap_server(), node.http_address());
         tracing::info!("node {} is ready: Kafka on {kafka}, HTTP on {http}", broker.node_id());
         Err(NodeError::Failed(broker.failure().await))

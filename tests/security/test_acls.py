@@ -315,5 +315,9 @@ def test_acls_hold_on_every_node_and_after_snapshots_and_a_restart(new_cluster, 
         node.kill()
     cluster.start()
     assert seen() == [["open"]] * 3
+    cluster[1].stop()
+    del cluster[1].settings["authorizer.class.name"]
+    cluster[1].start()
+    wait_until("a warning", lambda: "this node enforces none of them" in cluster[1].log())
     cluster[3].cli("acl", "remove", "--topic", topic)
     wait_until("the topic to be open again", lambda: all(topic in names for names in seen()))

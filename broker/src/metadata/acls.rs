@@ -17,7 +17,7 @@ pub struct Acls {
 }
 
 impl Acls {
-    pub(crate) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.count
     }
 

@@ -52,8 +52,12 @@ pub(super) fn document() -> Value {
         "openapi": "3.1.0",
         "info": { "title": "Skidway", "version": "1", "description": about },
         "servers": [{ "url": "/api/v1" }],
+        "security": [{}, { "basic": [] }],
         "paths": api.paths,
-        "components": { "schemas": api.schemas.take_definitions(true) },
+        "components": {
+            "schemas": api.schemas.take_definitions(true),
+            "securitySchemes": { "basic": { "type": "http", "scheme": "basic" } },
+        },
     })
 }
 
