@@ -53,7 +53,7 @@ def test_a_job_is_run_through_any_node(cluster, topic: str):
 
     def seen(*fields: str) -> list[object]:
         job = api.named(api.get(cluster[2], "/jobs"), topic)
-        return [job[field] for field in fields]
+        return [job[field] for field in fields] if job else []
 
     wait_for_value("its output", lambda: seen("state", "records_out"), ["running", 2])
     for node in cluster:
