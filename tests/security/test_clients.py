@@ -76,3 +76,9 @@ def test_kafkas_tool_creates_a_user(kafka_classpath: str, secured: Node, authori
     [user] = [each for each in secured.cli_json("user", "list") if each["name"] == topic]
     assert user["credentials"] == [{"mechanism": "SCRAM-SHA-256", "iterations": 8192}]
     assert_round_trip(secured.address, topic, librdkafka_login(authority, "SCRAM-SHA-256", topic, "from-java"))
+
+
+def test_kcat_whose_older_librdkafka_repeats_its_nonce(require, secured: Node, authority: Authority):
+    require("kcat")
+    login = [f"-X{name}={value}" for name, value in librdkafka_login(authority, "SCRAM-SHA-256").items()]
+    assert f"broker {secured.id} at" in programs.run("kcat", "-L", "-b", secured.address, *login).stdout

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness import librdkafka
 from harness.certificates import Authority
 from harness.node import Node
-from harness.secured import MECHANISMS, PASSWORDS, secure
+from harness.secured import MECHANISMS, PASSWORDS, librdkafka_login, secure
 from harness.waiting import wait_until
 from harness.wire import MESSAGES, Connection, Error, frame
 
@@ -16,6 +17,14 @@ pytestmark = pytest.mark.skidway_only
 
 UNSUPPORTED_SASL_MECHANISM, ILLEGAL_SASL_STATE, SASL_AUTHENTICATION_FAILED = 33, 34, 58
 PAULA = f"\0paula\0{PASSWORDS['paula']}".encode()
+
+
+def is_closed(connection: Connection) -> bool:
+    try:
+        connection.call("ApiVersions", 0)
+    except ConnectionError:
+        return True
+    return False
 
 
 @pytest.fixture
@@ -109,7 +118,8 @@ def test_a_large_frame_is_refused_before_a_login_and_taken_after_it(connect, sec
     assert stranger.closes_unanswered()
     wait_until("the reason", lambda: "16385 bytes is above sasl.server.max.receive.size" in secured.log())
     user.call("SaslAuthenticate", 2, auth_bytes=PAULA)
-    assert len(user.call("DescribeGroups", 5, groups=[f"{n:0>100}" for n in range(500)]).groups) == 500
+    topics = [{"name": f"{number:0>100}"} for number in range(500)]
+    assert len(user.call("Metadata", 12, topics=topics, allow_auto_topic_creation=False).topics) == 500
 
 
 def test_a_connection_that_does_not_log_in_is_closed(new_node, authority: Authority, held: ExitStack):
@@ -118,14 +128,19 @@ def test_a_connection_that_does_not_log_in_is_closed(new_node, authority: Author
     node.start()
     silent = [held.enter_context(Connection(address)) for address in addresses.values()]
     with Connection(addresses["SASL_PLAINTEXT"]) as chatty:
-
-        def is_closed() -> bool:
-            try:
-                chatty.call("ApiVersions", 0)
-            except ConnectionError:
-                return True
-            return False
-
-        wait_until("requests not to extend the deadline", is_closed)
+        wait_until("requests not to extend the deadline", lambda: is_closed(chatty))
     assert all(connection.closes_unanswered() for connection in silent)
     wait_until("each to be logged", lambda: node.log().count("connection.authentication.timeout.ms") >= 4)
+
+
+def test_a_login_expires_and_its_client_logs_in_again(new_node, authority: Authority, held: ExitStack):
+    node = new_node()
+    address = secure(node, authority, held, settings={"connections.max.reauth.ms": 1000})["SASL_PLAINTEXT"]
+    node.start()
+    producer = librdkafka.new_producer(node.address, librdkafka_login(authority, "PLAIN") | librdkafka.QUICK_RETRIES)
+    librdkafka.deliver(producer, "t", [b"before"])
+    with Connection(address) as connection:
+        connection.call("SaslHandshake", 1, mechanism="PLAIN")
+        assert connection.call("SaslAuthenticate", 2, auth_bytes=PAULA).error_code == Error.NONE
+        wait_until("the login to expire", lambda: is_closed(connection))
+    assert [message.offset() for message in librdkafka.deliver(producer, "t", [b"after"])] == [1]

@@ -80,3 +80,15 @@ pub(crate) fn decode_image(bytes: &[u8]) -> Result<Image, FormatError> {
     const ADDED_COLLECTIONS: usize = 4;
     decode(&[bytes, &[0; ADDED_COLLECTIONS]].concat())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_from_before_the_added_collections_is_read() {
+        // The index, no cluster, nine empty collections, the next producer id and the last serial.
+        let old = [&[FORMAT, 7, 0][..], &[0; 9], &[0, 5]].concat();
+        assert_eq!(decode_image(&old).unwrap(), Image { index: 7, last_serial: 5, ..Image::default() });
+    }
+}

@@ -77,7 +77,9 @@ pub(super) async fn serve(
     };
     broker.host.spawn(Lane::Io, async move { report(address, responder.run(queue).await) });
 
-    let reader = Reader { broker: &broker, budget: &budget, link: &link, mute: &client.mute, source };
+    let lifetime_ms = broker.fixed_settings.connections_max_reauth_ms as u64;
+    let expiry_ms = (entrance.sasl.is_some() && lifetime_ms > 0).then(|| broker.host.monotonic_ms() + lifetime_ms);
+    let reader = Reader { broker: &broker, budget: &budget, link: &link, mute: &client.mute, source, expiry_ms };
     if let Either::Left((result, _)) = select(pin!(reader.run(&frames)), pin!(frames.closed())).await {
         report(address, result);
     }
@@ -97,6 +99,8 @@ struct Reader<'a> {
     link: &'a Link,
     mute: &'a Mute,
     source: FrameReader<Source>,
+    /// When the login ends.
+    expiry_ms: Option<u64>,
 }
 
 impl Reader<'_> {
@@ -108,6 +112,9 @@ impl Reader<'_> {
                 None if self.link.busy.load(Ordering::Relaxed) && self.source.is_between_frames() => continue,
                 None => return Ok(()),
             };
+            if self.expiry_ms.is_some_and(|expiry_ms| host.monotonic_ms() >= expiry_ms) {
+                return Ok(());
+            }
             let limit = settings.socket_request_max_bytes as usize;
             if length > limit {
                 return Err(Hangup::FrameTooLarge { length, limit });

@@ -99,6 +99,9 @@ settings! {
         "sasl.scram.max.users" => sasl_scram_max_users: i32 = 100_000, min 1;
         /// How long a new connection has for TLS's handshake and SASL together.
         "connection.authentication.timeout.ms" => connection_authentication_timeout_ms: i64 = 10_000, min 1;
+        /// How long a SASL login lasts. The next request after that closes the connection, and its client logs in
+        /// again on a new one. 0 means for ever.
+        "connections.max.reauth.ms" => connections_max_reauth_ms: i64 = 0, min 0;
         /// How long the answer to a failed SASL login is held back.
         "connection.failed.authentication.delay.ms" => connection_failed_authentication_delay_ms: i32 = 100, min 0;
 
