@@ -1,6 +1,6 @@
 //! AlterUserScramCredentials. A user's changes are made together or not at all.
 //!
-//! Unlike Kafka's controller, this accepts changes to both of a user's mechanisms in one request, as KIP-554 describes.
+//! Unlike Kafka's controller, this accepts changes to both of a user's mechanisms in one request.
 
 use std::collections::BTreeMap;
 
