@@ -137,7 +137,8 @@ def test_a_login_expires_and_its_client_logs_in_again(new_node, authority: Autho
     node = new_node()
     address = secure(node, authority, held, settings={"connections.max.reauth.ms": 1000})["SASL_PLAINTEXT"]
     node.start()
-    producer = librdkafka.new_producer(node.address, librdkafka_login(authority, "PLAIN") | librdkafka.QUICK_RETRIES)
+    login = librdkafka_login(authority, "PLAIN") | librdkafka.QUICK_RETRIES
+    producer = librdkafka.new_producer(node.address, login | {"enable.idempotence": True})
     librdkafka.deliver(producer, "t", [b"before"])
     with Connection(address) as connection:
         connection.call("SaslHandshake", 1, mechanism="PLAIN")

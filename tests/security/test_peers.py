@@ -58,7 +58,7 @@ def test_a_job_runs_through_the_loss_of_a_node(new_cluster, authority: Authority
     login = librdkafka_login(authority, "SCRAM-SHA-256", "writer", f"writer-{SECRET}") | librdkafka.QUICK_RETRIES
     for topic in ("in", "out"):
         cluster[2].cli("topic", "create", topic, "-p", 3, "-r", 3)
-    rights = ["--operation", "read,write", "--topic", "in", "--topic", "out", "--job", "double", "--group", "reader"]
+    rights = ["--operation", "all", "--topic", "in", "--topic", "out", "--job", "double", "--group", "reader"]
     cluster[2].cli("acl", "add", "--allow", "writer", *rights)
     set_quota(addresses["SASL_PLAINTEXT"], "writer")
     cluster[3].command_config = write_properties(cluster[3].log_file.with_name("writer.properties"), login)
