@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use skidway_config::NodeSettings;
+use skidway_config::{NodeSettings, SettingError};
 use skidway_protocol::{NodeId, TopicId};
 use skidway_storage::{FileSystem, Store, StoreError, StoreSettings};
 use tokio::sync::mpsc;
@@ -24,7 +24,9 @@ use crate::metadata::{BrokerEpoch, Endpoint, Image, Profile};
 use crate::peer::Transport;
 use crate::producer_ids::ProducerIds;
 use crate::quorum::{self, Quorum};
+use crate::quota::Accounts;
 use crate::replica::{self, Replicas};
+use crate::security::{Denials, Passwords};
 use crate::transaction::{RetriedMarkers, TransactionShard};
 
 /// The world that a broker runs in, and where others find it there.
@@ -44,6 +46,10 @@ pub enum StartError {
     Store(#[from] StoreError),
     #[error("cannot listen for {purpose} on {address}: {cause}")]
     Listen { purpose: &'static str, address: String, cause: io::Error },
+    #[error("cannot set up TLS for {port}: {cause}")]
+    Tls { port: String, cause: String },
+    #[error(transparent)]
+    Setting(#[from] SettingError),
     #[error("cannot start threads: {0}")]
     Threads(io::Error),
 }
@@ -62,6 +68,8 @@ pub struct Broker {
     pub(crate) voters: BTreeMap<NodeId, String>,
     pub(crate) own_peer_address: Option<String>,
     pub(crate) profile: Profile,
+    pub(crate) passwords: Passwords,
+    pub(crate) serves_https: bool,
     pub(crate) phase: Latest<Phase>,
     failure: Latest<Option<String>>,
     pub(crate) quorum: Quorum,
@@ -70,6 +78,8 @@ pub struct Broker {
     pub(crate) applied: Latest<Arc<Image>>,
     pub(crate) replicas: Replicas,
     pub(crate) fetch_sessions: FetchSessions,
+    pub(crate) accounts: Accounts,
+    pub(crate) denials: Denials,
     pub(crate) producer_ids: ProducerIds,
     pub(crate) groups: Shards<GroupShard>,
     pub(crate) transactions: Shards<TransactionShard>,
@@ -113,6 +123,8 @@ impl Broker {
             voters: settings.voters().into_iter().map(|(id, address)| (NodeId(id), address.to_string())).collect(),
             own_peer_address: peer_address,
             profile,
+            passwords: Passwords::new(&settings),
+            serves_https: settings.http_tls().is_ok_and(|tls| tls.is_some()),
             phase: Latest::default(),
             failure: Latest::default(),
             quorum,
@@ -121,6 +133,8 @@ impl Broker {
             applied: Latest::default(),
             replicas: Replicas::new(host.clone(), settings.clone()),
             fetch_sessions: FetchSessions::default(),
+            accounts: Accounts::default(),
+            denials: Denials::default(),
             producer_ids: ProducerIds::default(),
             groups: Shards::default(),
             transactions: Shards::default(),

@@ -7,21 +7,31 @@
 mod table;
 
 mod address;
+mod client;
 mod error;
 mod inert;
+mod jaas;
 mod load;
 mod node;
 mod passed_over;
 mod properties;
 mod reference;
+mod secret;
+mod tls;
 mod topic;
 mod value;
 
 pub use address::{Address, Listener, Voter};
+pub use client::ClientSettings;
 pub use error::{LoadError, Origin, SettingError};
+pub use jaas::Account;
 pub use load::{Flag, Loaded, Loader};
-pub use node::{ClientListener, LogFormat, NodeSettings};
+pub use node::{
+    Authorizer, ClientListener, LogFormat, NodeSettings, PortSasl, PortSecurity, PortTls, Protocol, SuperUsers,
+};
 pub use reference::reference;
+pub use secret::Secret;
 pub use table::Setting;
+pub use tls::{ClientAuth, Pem, TlsSettings};
 pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicSettings};
 pub use value::Kind;

@@ -62,6 +62,7 @@ impl Node {
     /// Returns once the ports are bound and the data directory is locked. A port of 0 means any free one.
     pub fn start(settings: NodeSettings, options: NodeOptions) -> Result<Self, NodeError> {
         let (listener, port) = bind_http(&settings)?;
+        settings.exposures().iter().for_each(|warning| tracing::warn!("{warning}"));
         let http_address = settings.http_advertised_on(port);
         let NodeOptions { no_jobs, modules } = options;
         let options = ServerOptions { http_address: Some(http_address.to_string()), runs_jobs: !no_jobs };
@@ -71,7 +72,12 @@ impl Node {
         let supervisor =
             Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone(), modules);
         server.runtime().spawn(supervisor.jobs.clone().sweep_leases());
-        server.runtime().spawn(http::serve(listener, http_address.host.clone(), supervisor.jobs.clone()));
+        server.runtime().spawn(http::serve(
+            listener,
+            server.http_tls(),
+            http_address.host.clone(),
+            supervisor.jobs.clone(),
+        ));
         Ok(Self {
             jobs: RunningJobs(supervisor, server.runtime().clone()),
             stores,
@@ -129,6 +135,9 @@ pub fn serve(settings: NodeSettings, options: NodeOptions) -> Result<(), NodeErr
     let broker = node.server.broker();
     let failure = signals.race(async {
         node.ready().await?;
+        if !broker.has_authorizer() && broker.image().acls.count() > 0 {
+            tracing::warn!("the cluster has ACLs, and this node enforces none of them: set authorizer.class.name");
+        }
         let (kafka, http) = (node.bootstrap_server(), node.http_address());
         tracing::info!("node {} is ready: Kafka on {kafka}, HTTP on {http}", broker.node_id());
         Err(NodeError::Failed(broker.failure().await))

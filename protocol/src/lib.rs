@@ -2,6 +2,7 @@
 //!
 //! Nothing here panics on, or allocates from, a length that a peer merely claims.
 
+pub mod acl;
 pub mod batch;
 pub mod client;
 mod codec;
@@ -9,6 +10,7 @@ pub mod discovery;
 pub mod guard;
 mod ids;
 pub mod partitioner;
+pub mod security;
 mod varint;
 
 pub use codec::Codec;

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use skidway_protocol::security::scram::Credential;
 use skidway_protocol::{NodeId, PartitionId, TopicId};
 use uuid::Uuid;
 
-use super::{BrokerEpoch, PartitionState, RaftId};
+use super::{Acls, BrokerEpoch, PartitionState, Quotas, RaftId};
 
 /// Settings that override their defaults, by name.
 pub type Configs = BTreeMap<String, String>;
@@ -37,6 +38,10 @@ pub struct Image {
     pub next_producer_id: i64,
     /// The highest broker epoch, job version or job generation issued so far. They share one counter.
     pub last_serial: u64,
+    /// Each SCRAM user's credentials, at most one for each hash.
+    pub users: Arc<BTreeMap<String, Vec<Credential>>>,
+    pub acls: Arc<Acls>,
+    pub quotas: Arc<Quotas>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,17 +1,22 @@
 //! The cluster's metadata: the records that Raft replicates and the image that replaying them builds.
 //!
 //! Records and the image are stored with postcard, which names neither fields nor variants. Adding a [`Record`] variant
-//! at the end is compatible; any other change to these types needs a new [`FORMAT`] and a migration in [`decode`].
+//! at the end is compatible, as is a collection at the end of the image (see [`decode_image`]). Any other change to
+//! these types needs a new [`FORMAT`] and a migration in [`decode`].
 
+mod acls;
 mod image;
 mod partition;
+mod quotas;
 mod record;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use acls::Acls;
 pub use image::{Availability, Configs, Endpoint, Image, Job, Member, Profile, Registration, Topic};
 pub use partition::{PartitionState, Reassignment};
+pub use quotas::{Flow, Party, QuotaEntity, Quotas};
 pub(crate) use record::Record;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -66,5 +71,24 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError
         Some((&FORMAT, body)) => Ok(postcard::from_bytes(body)?),
         Some((&other, _)) => Err(FormatError::Newer(other)),
         None => Err(postcard::Error::DeserializeUnexpectedEnd.into()),
+    }
+}
+
+/// An image from before a collection was added at the end of [`Image`] lacks the zero that would say it is empty.
+pub(crate) fn decode_image(bytes: &[u8]) -> Result<Image, FormatError> {
+    // Users, ACLs with their count, and quotas.
+    const ADDED_COLLECTIONS: usize = 4;
+    decode(&[bytes, &[0; ADDED_COLLECTIONS]].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_from_before_the_added_collections_is_read() {
+        // The index, no cluster, nine empty collections, the next producer id and the last serial.
+        let old = [&[FORMAT, 7, 0][..], &[0; 9], &[0, 5]].concat();
+        assert_eq!(decode_image(&old).unwrap(), Image { index: 7, last_serial: 5, ..Image::default() });
     }
 }

@@ -15,16 +15,17 @@ use futures_util::future::{BoxFuture, Either, select};
 use skidway_protocol::guard;
 use skidway_protocol::messages::ApiKey;
 use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::timeout;
 
 use super::budget::{Budget, ORDINARY_BYTES};
 use super::frames::{FrameReader, LargeFrame, SMALL_BYTES};
-use super::send::send;
+use super::login::Entrance;
+use super::socket::{Sink, Socket, Source};
 use crate::Broker;
-use crate::api::{Answer, Client, Hangup, Principal};
+use crate::api::{Answer, Client, Hangup};
 use crate::host::Lane;
+use crate::quota::Mute;
 use crate::reply::Reply;
 
 /// How long a connection that came early waits for the node to start serving.
@@ -52,20 +53,23 @@ struct Link {
 pub(super) async fn serve(
     broker: Arc<Broker>,
     budget: Arc<Budget>,
-    listener: Arc<str>,
+    entrance: Arc<Entrance>,
     stream: TcpStream,
     address: SocketAddr,
 ) {
     if timeout(STARTUP_WAIT, broker.ready()).await.is_err() {
         return;
     }
-    let (source, sink) = stream.into_split();
+    let (Socket { source, sink }, client) = match entrance.admit(&broker, stream, address).await {
+        Ok(admitted) => admitted,
+        Err(reason) => return report(address, Err(reason)),
+    };
     let (frames, queue) = mpsc::channel(QUEUED_FRAMES);
     let link = Arc::new(Link::default());
-    let client = Arc::new(Client { listener, address, principal: Principal::Anonymous });
+    let client = Arc::new(client);
     let responder = Responder {
         broker: broker.clone(),
-        client,
+        client: client.clone(),
         link: link.clone(),
         sink,
         gathered: Reply::default(),
@@ -73,7 +77,9 @@ pub(super) async fn serve(
     };
     broker.host.spawn(Lane::Io, async move { report(address, responder.run(queue).await) });
 
-    let reader = Reader { broker: &broker, budget: &budget, link: &link, source: FrameReader::new(source) };
+    let lifetime_ms = broker.fixed_settings.connections_max_reauth_ms as u64;
+    let expiry_ms = (entrance.sasl.is_some() && lifetime_ms > 0).then(|| broker.host.monotonic_ms() + lifetime_ms);
+    let reader = Reader { broker: &broker, budget: &budget, link: &link, mute: &client.mute, source, expiry_ms };
     if let Either::Left((result, _)) = select(pin!(reader.run(&frames)), pin!(frames.closed())).await {
         report(address, result);
     }
@@ -91,7 +97,10 @@ struct Reader<'a> {
     broker: &'a Broker,
     budget: &'a Budget,
     link: &'a Link,
-    source: FrameReader<OwnedReadHalf>,
+    mute: &'a Mute,
+    source: FrameReader<Source>,
+    /// When the login ends.
+    expiry_ms: Option<u64>,
 }
 
 impl Reader<'_> {
@@ -103,9 +112,21 @@ impl Reader<'_> {
                 None if self.link.busy.load(Ordering::Relaxed) && self.source.is_between_frames() => continue,
                 None => return Ok(()),
             };
+            if self.expiry_ms.is_some_and(|expiry_ms| host.monotonic_ms() >= expiry_ms) {
+                return Ok(());
+            }
             let limit = settings.socket_request_max_bytes as usize;
             if length > limit {
                 return Err(Hangup::FrameTooLarge { length, limit });
+            }
+            // Here, so that a client that is over its quota holds none of the budget while it waits.
+            while let Some(until_ms) = self.mute.take() {
+                let (wait_ms, idle_ms) =
+                    (until_ms.saturating_sub(host.monotonic_ms()), settings.connections_max_idle_ms as u64);
+                host.sleep(wait_ms.min(idle_ms)).await;
+                if wait_ms > idle_ms {
+                    return Ok(());
+                }
             }
             if frames.send(self.body(length).await?).await.is_err() {
                 return Ok(());
@@ -144,7 +165,7 @@ struct Responder {
     broker: Arc<Broker>,
     client: Arc<Client>,
     link: Arc<Link>,
-    sink: OwnedWriteHalf,
+    sink: Sink,
     /// Replies that are ready and not yet written.
     gathered: Reply,
     /// Later replies, in order, starting with one that waits for replication.
@@ -251,7 +272,7 @@ impl Responder {
         let gathered = std::mem::take(&mut self.gathered);
         self.broker.replicas.metrics().sent_bytes.inc_by(gathered.size() as u64);
         let deadline_ms = self.broker.fixed_settings.request_frame_timeout_ms as u64;
-        let sent = self.broker.host.timeout(deadline_ms, send(self.sink.as_ref(), &gathered)).await;
+        let sent = self.broker.host.timeout(deadline_ms, self.sink.send(&gathered)).await;
         Ok(sent.ok_or(Hangup::SlowReader)??)
     }
 }

@@ -4,30 +4,36 @@ mod assets;
 mod cluster;
 mod error;
 mod exact;
+mod gate;
 mod groups;
 mod job_insight;
 mod jobs;
 mod lineage;
+mod listener;
 mod metrics;
 mod modules;
 mod openapi;
 mod origin;
 mod queries;
 mod records;
+mod rules;
 mod topics;
 mod why;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use schemars::JsonSchema;
 use serde::Serialize;
+use skidway_broker::Tls;
 
 use self::error::ApiError;
 pub(crate) use self::exact::Exact;
+use self::gate::{Gate, Visitor};
+use self::listener::{Peer, Port};
 use crate::job::Jobs;
 use crate::observe::Observer;
 
@@ -38,7 +44,8 @@ struct Readiness {
 }
 
 /// `own_host` is the name under which the node advertises the API.
-pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, jobs: Arc<Jobs>) {
+pub(crate) async fn serve(listener: std::net::TcpListener, tls: Option<Arc<Tls>>, own_host: String, jobs: Arc<Jobs>) {
+    let deadline = Duration::from_millis(jobs.broker.settings().connection_authentication_timeout_ms as u64);
     let observer = Observer::new(jobs.broker.clone());
     tokio::spawn(observer.clone().keep_history());
     let own_names = origin::OwnNames::new(own_host, &jobs.broker.settings());
@@ -48,25 +55,22 @@ pub(crate) async fn serve(listener: std::net::TcpListener, own_host: String, job
     let api = (of_cluster.route("/lineage", get(lineage::get)).with_state(observer.clone()))
         .merge(of_jobs.with_state(jobs.clone()))
         .route("/openapi.json", get(async || Json(openapi::document())))
-        .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(Arc::new(own_names), origin::refuse_foreign_pages));
     let routes = Router::new()
         .route("/health", get(health))
         .with_state(jobs.clone())
-        .merge(metrics::routes(jobs, observer))
+        .merge(metrics::routes(jobs.clone(), observer))
         .merge(assets::routes())
         .nest("/api/v1", api)
-        .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
-        .method_not_allowed_fallback(wrong_method)
+        // It also answers for the routes and methods that do not exist.
+        .layer(middleware::from_fn_with_state(Gate::new(jobs), gate::admit))
         .layer(middleware::map_response(origin::confine));
-    let serving = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
+    let serving = async {
+        axum::serve(Port::new(listener, tls, deadline)?, routes.into_make_service_with_connect_info::<Peer>()).await
+    };
     if let Err(error) = serving.await {
         tracing::error!("the HTTP API has stopped: {error}");
     }
-}
-
-async fn wrong_method() -> ApiError {
-    ApiError(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method".into())
 }
 
 async fn health(State(jobs): State<Arc<Jobs>>) -> Result<Json<Readiness>, ApiError> {
