@@ -32,6 +32,11 @@ pub trait Host: Send + Sync + 'static {
     fn spawn_boxed(&self, lane: Lane, task: BoxFuture<'static, ()>);
     /// Runs work that may wait on the disk for long, on a thread of its own.
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
+    /// Runs a compaction, always on the same thread. The allocator keeps what a thread has freed for that thread, so
+    /// on a pool each would come to hold a table of keys.
+    fn run_cleaning(&self, work: Box<dyn FnOnce() + Send>) {
+        self.run_blocking(work);
+    }
 }
 
 impl dyn Host {
@@ -46,13 +51,14 @@ impl dyn Host {
     ) -> impl Future<Output = T> + Send + use<T, W> {
         let (sender, result) = oneshot::channel();
         self.run_blocking(Box::new(move || drop(sender.send(work()))));
-        async move {
-            match result.await {
-                Ok(value) => value,
-                // The host is stopping, and will drop this task too.
-                Err(_) => std::future::pending().await,
-            }
-        }
+        outcome(result)
+    }
+
+    /// As [`Self::blocking`], on the cleaner's thread.
+    pub async fn cleaning<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let (sender, result) = oneshot::channel();
+        self.run_cleaning(Box::new(move || drop(sender.send(work()))));
+        outcome(result).await
     }
 
     /// The result of `work`, or `None` if it takes longer than `duration_ms`. Work that is ready sets no timer.
@@ -71,5 +77,13 @@ impl dyn Host {
     pub fn uuid(&self) -> Uuid {
         let bits = u128::from(self.random() >> 1) << 64 | u128::from(self.random());
         uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid()
+    }
+}
+
+async fn outcome<T>(result: oneshot::Receiver<T>) -> T {
+    match result.await {
+        Ok(value) => value,
+        // The host is stopping, and will drop this task too.
+        Err(_) => std::future::pending().await,
     }
 }

@@ -10,17 +10,21 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use crate::host::{Host, Lane};
 
 const MAX_DISK_THREADS: usize = 64;
+const CLEANER_IDLE_LIMIT: Duration = Duration::from_secs(24 * 3600);
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Threads {
     network: Runtime,
     io: Runtime,
+    /// Only its one blocking thread is used, which starts with the first compaction.
+    cleaner: Runtime,
 }
 
 #[derive(Clone)]
 pub(super) struct TokioHost {
     network: Handle,
     io: Handle,
+    cleaner: Handle,
     started: Instant,
 }
 
@@ -31,11 +35,17 @@ impl Threads {
             builder.worker_threads(threads as usize).max_blocking_threads(MAX_DISK_THREADS).thread_name(name);
             builder.enable_all().build()
         };
-        let threads =
-            Self { network: pool("network", settings.num_network_threads)?, io: pool("io", settings.num_io_threads)? };
+        let mut cleaner = Builder::new_current_thread();
+        cleaner.max_blocking_threads(1).thread_keep_alive(CLEANER_IDLE_LIMIT).thread_name("cleaner");
+        let threads = Self {
+            network: pool("network", settings.num_network_threads)?,
+            io: pool("io", settings.num_io_threads)?,
+            cleaner: cleaner.build()?,
+        };
         let host = TokioHost {
             network: threads.network.handle().clone(),
             io: threads.io.handle().clone(),
+            cleaner: threads.cleaner.handle().clone(),
             started: Instant::now(),
         };
         Ok((threads, host))
@@ -44,6 +54,7 @@ impl Threads {
     /// Drops every task. The timers go last, as the other threads use them.
     pub fn shut_down(self) {
         self.io.shutdown_timeout(SHUTDOWN_WAIT);
+        self.cleaner.shutdown_timeout(SHUTDOWN_WAIT);
         self.network.shutdown_timeout(SHUTDOWN_WAIT);
     }
 }
@@ -87,5 +98,9 @@ impl Host for TokioHost {
 
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
         self.io.spawn_blocking(work);
+    }
+
+    fn run_cleaning(&self, work: Box<dyn FnOnce() + Send>) {
+        self.cleaner.spawn_blocking(work);
     }
 }

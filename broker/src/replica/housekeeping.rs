@@ -87,7 +87,7 @@ async fn compact(broker: Arc<Broker>) {
                 replica.log.plan_compaction(replica.marks().removable_below, host.wall_ms())
             });
             let Some(compaction) = plan.flatten() else { continue };
-            let compacted = host.blocking(move || compaction.run()).await;
+            let compacted = host.cleaning(move || compaction.run()).await;
             if let Some(Err(error)) = partition.with_replica(|replica, _| replica.log.finish_compaction(compacted)) {
                 partition.fault("compact", &error);
             }
