@@ -27,6 +27,8 @@ const EDGE_BYTES: usize = 4 << 20;
 const MIN_WINDOW_BYTES: usize = 32 << 10;
 const MAX_WINDOW_BYTES: usize = 1 << 20;
 const MIN_PACKET_BYTES: usize = 256;
+/// Within a node a row counts for at least this. Each that is ahead of a barrier may bring a key's state into the epoch.
+const MIN_ROW_BYTES: usize = 128;
 /// Within a node this many batches always fit, since their size counts buffers that they may only share.
 const MIN_LOCAL_BATCHES: usize = 4;
 
@@ -108,7 +110,11 @@ impl Sender {
             channel.unacknowledged_bytes.fetch_add(wire_bytes(&packet), Ordering::SeqCst);
             crew.post(node, Message::Packet(channel.id, packet));
         } else {
-            let held = if let Packet::Rows(rows) = &packet { rows.batch.get_array_memory_size() } else { 0 };
+            let held = if let Packet::Rows(rows) = &packet {
+                rows.batch.get_array_memory_size().max(rows.len() * MIN_ROW_BYTES)
+            } else {
+                0
+            };
             let bytes = held.clamp(MIN_PACKET_BYTES, channel.window_bytes / MIN_LOCAL_BATCHES);
             channel.unacknowledged_bytes.fetch_add(bytes, Ordering::SeqCst);
             channel.push(Queued::Local(packet, bytes), crew);

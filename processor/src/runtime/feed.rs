@@ -60,14 +60,15 @@ impl Feed {
     }
 
     /// Reads one fetch if the epoch has room, and does what the time asks for. Says whether there was anything to do.
-    pub fn step(&mut self, crew: &Crew, out: &mut Output<'_>) -> Result<bool, Failure> {
+    /// The task has passed this many `barriers`.
+    pub fn step(&mut self, crew: &Crew, barriers: u64, out: &mut Output<'_>) -> Result<bool, Failure> {
         let mut has_worked = !self.ends.is_empty() || self.reader.deadline().is_some_and(|at| at <= out.effects.now);
         let next =
             self.reader.first_aligned(self.unread.iter().map(|(index, _)| *index), |group| crew.least_aligned(group));
         if let Some((index, fetched)) =
             next.filter(|_| !self.reader.is_full()).and_then(|next| self.unread.remove(next))
         {
-            self.reader.read(index, fetched, out)?;
+            self.reader.read(index, fetched, &|| crew.barriers() > barriers, out)?;
             self.fetch(index);
             has_worked = true;
         }

@@ -184,11 +184,11 @@ impl Chain {
             self.pass_barrier()?;
             return Ok(Step::Worked);
         }
-        if self.is_held_back() {
+        if self.is_held_back(self.effects.counters.records_in > 0) {
             return Ok(Step::IsHeldBack);
         }
         let wake_at = self.tick()?;
-        let has_worked = feed.step(&self.crew, &mut Output::new(&mut self.links, &mut self.effects))?;
+        let has_worked = feed.step(&self.crew, self.barriers, &mut Output::new(&mut self.links, &mut self.effects))?;
         Ok(if has_worked { Step::Worked } else { Step::Waits(feed.reader.deadline().into_iter().chain(wake_at).min()) })
     }
 
@@ -198,7 +198,7 @@ impl Chain {
         receivers: &mut [Receiver],
         wall_ms: &dyn Fn() -> i64,
     ) -> Result<Step, Failure> {
-        if self.is_held_back() {
+        if self.is_held_back(true) {
             return Ok(Step::IsHeldBack);
         }
         let wake_at = self.tick()?;
@@ -219,9 +219,11 @@ impl Chain {
         Ok(Step::Worked)
     }
 
-    /// By a full channel, or by its output. A barrier that is on its way must be let through for that to be committed.
-    fn is_held_back(&mut self) -> bool {
-        let awaits_commit = self.effects.output.is_enough() && self.crew.barriers() == self.barriers;
+    /// By a full channel, or by a full epoch. A barrier that is on its way must be let through for that to be committed.
+    /// A source has not `had_its_turn` until it has read, lest timers that fill every epoch starve it.
+    fn is_held_back(&mut self, had_its_turn: bool) -> bool {
+        let is_full = self.effects.output.is_enough() || had_its_turn && self.effects.need == Need::Barrier;
+        let awaits_commit = is_full && self.crew.barriers() == self.barriers;
         if awaits_commit {
             self.effects.raise(Need::Barrier);
         }

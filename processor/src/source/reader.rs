@@ -211,16 +211,23 @@ impl SourceReader {
         self.announce(out)
     }
 
-    pub fn read(&mut self, index: usize, fetched: Fetched, out: &mut Output<'_>) -> Result<(), Failure> {
+    /// Leaves the rest unread once a barrier waits, since a fetch of small records can change a great deal of state.
+    pub fn read(
+        &mut self,
+        index: usize,
+        fetched: Fetched,
+        barrier_waits: &dyn Fn() -> bool,
+        out: &mut Output<'_>,
+    ) -> Result<(), Failure> {
         if self.is_idle() {
             out.effects.raise(Need::Barrier);
         }
         self.cursors[index].activity = Activity::Since(out.effects.now);
         let state = self.cursors[index].state;
         let wanted = state.position.offset..state.end.unwrap_or(Offset::MAX);
-        let position = self.position_after(index, &fetched, wanted.end)?;
+        let mut position = self.position_after(index, &fetched, wanted.end)?;
 
-        for batch in read_committed(&fetched.records, fetched.aborted) {
+        'batches: for batch in read_committed(&fetched.records, fetched.aborted) {
             let batch = batch.and_then(|batch| batch.verify_crc().map(|()| batch));
             let batch = batch.map_err(|error| self.unreadable(index, &error))?;
             if batch.header.base_offset >= wanted.end {
@@ -234,6 +241,10 @@ impl SourceReader {
                     self.epoch_bytes += bytes + RECORD_COST_BYTES;
                     if self.decoder.is_full() {
                         self.emit(index, out)?;
+                        if barrier_waits() {
+                            position = Position { offset: record.offset + 1, leader_epoch: batch.header.leader_epoch };
+                            break 'batches;
+                        }
                     }
                 }
             }
