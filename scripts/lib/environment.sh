@@ -4,10 +4,10 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cargo=${CARGO:-cargo}
 
 # Sets $SKIDWAY, unless it is set, to a fresh build in the profile given: debug or release.
-# The example of an embedded node is built beside it.
+# The example of an embedded node is built beside it. Further arguments go to cargo.
 prepare_skidway() {
   [ -z "${SKIDWAY:-}" ] || return 0
-  local flags=(--locked --workspace --bin skidway --bin embedded-node)
+  local flags=(--locked --workspace --bin skidway --bin embedded-node "${@:2}")
   [ "$1" = debug ] || flags+=(--release)
   (cd "$root" && "$cargo" build "${flags[@]}")
   SKIDWAY=$(cd "$root" && cd "${CARGO_TARGET_DIR:-target}/$1" && pwd)/skidway
