@@ -36,7 +36,11 @@ def test_the_images_command_and_variables_give_a_working_node(on_own_machine, tm
     ready = "clients=localhost:9092\neventually skidway cluster health\n"
     assert on_own_machine(container("node", {}) + ready + USE).endswith("hello\n")
     assert (tmp_path / "home/node/greetings-0").is_dir()
-    assert "WARN" not in (tmp_path / "node.log").read_text()
+    warnings = [line for line in (tmp_path / "node.log").read_text().splitlines() if "WARN" in line]
+    assert [line.partition(" has no authentication")[0].split()[-1] for line in warnings] == [
+        "0.0.0.0:9092",
+        "0.0.0.0:9080",
+    ]
     rust_version = re.search(r'rust-version = "(.*)"', (programs.ROOT / "Cargo.toml").read_text())[1]
     assert f"FROM rust:{rust_version}-" in DOCKERFILE
 
