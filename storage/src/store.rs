@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use skidway_config::TopicSettings;
-use skidway_protocol::{Offset, TopicId};
+use skidway_protocol::{LeaderEpoch, Offset, TopicId};
 use uuid::Uuid;
 
 use crate::checkpoint::Checkpoint;
@@ -174,6 +174,14 @@ impl Store {
             LogError::Damaged(damage) => OpenError::Damaged(damage),
             cause => OpenError::Failed { path: self.path().join(format!("{topic}-{index}")), cause },
         })
+    }
+
+    /// For a log that [`Store::open_log`] found damaged: the leader epoch of its last record and the offset after
+    /// that, if its files still show them.
+    pub fn damaged_reach(&self, topic: &str, index: i32) -> Option<(LeaderEpoch, Offset)> {
+        let name = log_name(topic, index).ok()?;
+        let checkpoint = self.inspect(&name).ok()?.checkpoint?.ok()?;
+        crate::log::reach(&Directory::new(self.volume.clone(), name, checkpoint, true)).ok()?
     }
 
     fn prepare(&self, name: String, topic_id: TopicId) -> Result<Arc<Directory>, LogError> {

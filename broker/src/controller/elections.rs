@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use skidway_protocol::{ErrorCode, LeaderEpoch, NodeId, Offset, PartitionId};
+use skidway_storage::Log;
 use skidway_storage::rules::Rule;
 
 use super::{Draft, Refusal};
@@ -22,12 +23,46 @@ pub(crate) struct LogEnd {
     pub offset: Offset,
 }
 
+impl LogEnd {
+    pub fn of(log: &Log) -> Self {
+        let offset = log.end_offset();
+        // A log that retention has emptied still shows how far it got.
+        let epoch = log.epoch_at(offset - 1).or(log.latest_epoch()).unwrap_or(LeaderEpoch::NONE);
+        Self { epoch: (offset > Offset::ZERO).then_some(epoch), offset }
+    }
+
+    /// A log with a later epoch may have forked before records that were committed since. One that ends in the same
+    /// epoch cannot have.
+    fn covers(self, other: Self) -> bool {
+        self.epoch == other.epoch && self.offset >= other.offset
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Extent {
+    Whole(LogEnd),
+    /// The replica cannot lead. It reached this far, if that is known.
+    Offline(Option<LogEnd>),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LogReport {
     pub node: NodeId,
     pub broker_epoch: BrokerEpoch,
-    /// None if the log is damaged.
-    pub end: Option<LogEnd>,
+    pub extent: Extent,
+}
+
+impl LogReport {
+    fn whole(&self) -> Option<LogEnd> {
+        if let Extent::Whole(end) = self.extent { Some(end) } else { None }
+    }
+
+    fn reach(&self) -> Option<LogEnd> {
+        match self.extent {
+            Extent::Whole(end) => Some(end),
+            Extent::Offline(reach) => reach,
+        }
+    }
 }
 
 impl Draft<'_> {
@@ -122,7 +157,7 @@ impl Draft<'_> {
 }
 
 fn longest<'a>(logs: impl Iterator<Item = &'a LogReport>) -> Option<(LogEnd, NodeId)> {
-    logs.filter_map(|log| Some((log.end?, log.node))).max()
+    logs.filter_map(|log| Some((log.whole()?, log.node))).max()
 }
 
 /// The best log among the replicas that were last known to be whole, once all of those have answered.
@@ -131,15 +166,17 @@ fn longest_trusted_log(state: &PartitionState, logs: &[&LogReport]) -> Option<(L
     if !state.needs_recovery() || !answered(&state.last_known_elr) {
         return None;
     }
-    let (trusted, damaged): (Vec<&LogReport>, Vec<_>) =
-        logs.iter().filter(|log| state.last_known_elr.contains(&log.node)).partition(|log| log.end.is_some());
-    let (best, node) = longest(trusted.into_iter())?;
-    if best.epoch.is_none() {
-        // The trusted replicas may have lost their disks, so any other could hold more. A damaged one certainly does.
-        return longest(logs.iter().copied()).filter(|_| answered(&state.replicas) && damaged.is_empty());
+    let covering = |end| longest(logs.iter().copied().filter(|log| log.whole().is_some_and(|own| own.covers(end))));
+    let trusted = || logs.iter().copied().filter(|log| state.last_known_elr.contains(&log.node));
+    let reaches: Option<Vec<_>> = trusted().map(LogReport::reach).collect();
+    match reaches.and_then(|reaches| reaches.into_iter().max()) {
+        // The trusted replicas may have lost their disks, so any other could hold more.
+        Some(best) if best.epoch.is_none() => longest(logs.iter().copied()).filter(|_| answered(&state.replicas)),
+        // Any replica may stand in for a damaged one, if it has all that the damaged one had. Failing that, a trusted
+        // log will do, unless it is empty: it may be a lost one, and the damaged log the only copy.
+        best => best.and_then(covering).or_else(|| {
+            let (end, _) = longest(trusted()).filter(|(end, _)| end.epoch.is_some())?;
+            covering(end)
+        }),
     }
-    // An untrusted log with a later epoch may have forked before records that were committed since. One that ends in
-    // the same epoch cannot have: it only adds to the best.
-    let extends = |log: &&LogReport| log.end.is_some_and(|end| end.epoch == best.epoch && end.offset > best.offset);
-    longest(logs.iter().copied().filter(extends)).or(Some((best, node)))
 }

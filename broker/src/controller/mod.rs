@@ -24,6 +24,6 @@ pub use command::Refusal;
 pub(crate) use command::{Command, Outcome};
 pub(crate) use configs::{ConfigEdit, ConfigTarget};
 pub(crate) use draft::Draft;
-pub(crate) use elections::{IsrChange, LogEnd, LogReport};
+pub(crate) use elections::{Extent, IsrChange, LogEnd, LogReport};
 pub(crate) use liveness::Liveness;
 pub(crate) use topics::{Layout, check_topic_name};

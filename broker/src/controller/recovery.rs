@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use skidway_config::TopicSettings;
 use skidway_protocol::{LeaderEpoch, NodeId, PartitionId};
 
-use super::{Command, LogEnd, LogReport};
+use super::{Command, Extent, LogReport};
 use crate::Broker;
 use crate::metadata::{BrokerEpoch, Image};
 use crate::peer::Rpc;
@@ -25,7 +25,7 @@ pub(crate) struct DescribeLogEnds {
 }
 
 impl Rpc for DescribeLogEnds {
-    type Reply = Option<(BrokerEpoch, Vec<(PartitionId, Option<LogEnd>)>)>;
+    type Reply = Option<(BrokerEpoch, Vec<(PartitionId, Extent)>)>;
 
     fn timeout_ms(&self) -> u64 {
         TIMEOUT_MS
@@ -37,7 +37,7 @@ impl Rpc for DescribeLogEnds {
             .partitions
             .into_iter()
             .filter(|&(id, epoch)| image.partition(id).is_some_and(|state| state.leader_epoch == epoch));
-        let ends = current.filter_map(|(id, _)| Some((id, broker.replicas.get(id)?.log_end()))).collect();
+        let ends = current.filter_map(|(id, _)| Some((id, broker.replicas.get(id)?.extent()))).collect();
         Some((broker.epoch_in(&image)?, ends))
     }
 }
@@ -64,7 +64,7 @@ impl Broker {
         for (node, reply) in join_all(calls).await {
             let Ok(Some((broker_epoch, ends))) = reply else { continue };
             ends.into_iter()
-                .for_each(|(id, end)| reports.entry(id).or_default().push(LogReport { node, broker_epoch, end }));
+                .for_each(|(id, extent)| reports.entry(id).or_default().push(LogReport { node, broker_epoch, extent }));
         }
         let mut commands = Vec::new();
         for (partition, state, unclean) in states {

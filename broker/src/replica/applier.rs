@@ -18,6 +18,7 @@ use super::partition::{Inner, Partition, Slot};
 use super::state::Replica;
 use super::watch::Watch;
 use crate::Broker;
+use crate::controller::LogEnd;
 use crate::host::Lane;
 use crate::metadata::{Image, PartitionState, Topic};
 use crate::settings::with_dynamic;
@@ -145,6 +146,8 @@ impl Applier {
             TopicSettings::clone(settings),
             broker.host.wall_ms(),
         );
+        let is_damaged = matches!(opened, Err(OpenError::Damaged(_)));
+        let reach = is_damaged.then(|| broker.store.damaged_reach(&partition.topic, id.index)).flatten();
         partition.update(|inner, now_ms| {
             inner.slot = match opened {
                 Ok(log) => {
@@ -154,7 +157,7 @@ impl Applier {
                     tracing::error!(
                         "{error}; the replica stays offline, with nothing cut, until it can be copied from another node"
                     );
-                    Slot::Damaged
+                    Slot::Damaged(reach.map(|(epoch, offset)| LogEnd { epoch: Some(epoch), offset }))
                 }
                 Err(error) => {
                     tracing::error!("{error}; the replica stays offline until the node restarts");
@@ -212,7 +215,7 @@ impl Applier {
             let state = &topic.partitions[id.index as usize];
             if state.leader.is_none()
                 || state.is_electable(broker.node)
-                || !matches!(partition.inner.lock().slot, Slot::Damaged)
+                || !matches!(partition.inner.lock().slot, Slot::Damaged(_))
             {
                 continue;
             }

@@ -16,6 +16,7 @@ use super::Shared;
 use super::messages::{Marks, Position};
 use super::state::Replica;
 use super::watch::{Subscribers, Watch};
+use crate::controller::LogEnd;
 use crate::host::Lane;
 
 const FLUSH_RETRY_MS: u64 = 500;
@@ -40,8 +41,9 @@ pub(crate) enum Stage {
 
 pub(super) enum Slot {
     Online(Box<Replica>),
-    /// Flushed data is wrong or missing. The replica refills once another node leads.
-    Damaged,
+    /// Flushed data is wrong or missing. The replica refills once another node leads. It reached this far,
+    /// if that is known.
+    Damaged(Option<LogEnd>),
     /// The disk failed. The replica stays offline until the node restarts.
     Failed,
     Closed,
@@ -91,7 +93,7 @@ impl Inner {
     pub fn replica(&mut self) -> Result<&mut Replica, ErrorCode> {
         match &mut self.slot {
             Slot::Online(replica) => Ok(replica),
-            Slot::Damaged | Slot::Failed => Err(ErrorCode::KafkaStorageError),
+            Slot::Damaged(_) | Slot::Failed => Err(ErrorCode::KafkaStorageError),
             Slot::Closed => Err(ErrorCode::NotLeaderOrFollower),
         }
     }
@@ -304,10 +306,10 @@ impl Partition {
         }
         if matches!(error, LogError::Damaged(_)) {
             self.update(|inner, _| {
-                let has_other_copy =
-                    |replica: &mut Replica| replica.state.isr.len() > usize::from(replica.leadership.is_some());
-                if inner.replica().is_ok_and(has_other_copy) {
-                    inner.slot = Slot::Damaged;
+                if let Ok(replica) = inner.replica()
+                    && replica.state.isr.len() > usize::from(replica.leadership.is_some())
+                {
+                    inner.slot = Slot::Damaged(Some(LogEnd::of(&replica.log)));
                 }
             });
         }

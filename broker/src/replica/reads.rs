@@ -7,10 +7,10 @@ use skidway_protocol::batch::{AbortedTransaction, BatchHeader, HEADER_BYTES};
 use skidway_protocol::{ErrorCode, Isolation, LeaderEpoch, NodeId, Offset, PartitionId};
 use skidway_storage::ProducerState;
 
-use super::partition::Partition;
+use super::partition::{Partition, Slot};
 use super::state::Replica;
 use super::watch::Watch;
-use crate::controller::LogEnd;
+use crate::controller::{Extent, LogEnd};
 use crate::local::OffsetQuery;
 use crate::reply::Records;
 
@@ -232,18 +232,12 @@ impl Partition {
         })
     }
 
-    /// None if the replica is offline.
-    pub fn log_end(&self) -> Option<LogEnd> {
-        let mut inner = self.inner.lock();
-        let log = &inner.replica().ok()?.log;
-        let offset = log.end_offset();
-        // A log that retention has emptied still shows how far it got.
-        let epoch = log
-            .epoch_at(offset - 1)
-            .or(log.latest_epoch())
-            .or(Some(LeaderEpoch::NONE))
-            .filter(|_| offset > Offset::ZERO);
-        Some(LogEnd { epoch, offset })
+    pub fn extent(&self) -> Extent {
+        match &self.inner.lock().slot {
+            Slot::Online(replica) => Extent::Whole(LogEnd::of(&replica.log)),
+            Slot::Damaged(reach) => Extent::Offline(*reach),
+            Slot::Failed | Slot::Closed => Extent::Offline(None),
+        }
     }
 
     pub(super) fn view(&self) -> Option<ReplicaView> {

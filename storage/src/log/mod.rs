@@ -9,6 +9,7 @@ mod append;
 mod contents;
 mod flush;
 mod lookup;
+mod reach;
 mod read;
 mod recovery;
 mod retention;
@@ -25,6 +26,7 @@ pub use append::{Appended, Origin};
 use contents::Contents;
 pub use flush::{Flush, Flushed};
 pub use lookup::{Found, StartSnapshot, TimeLookup};
+pub(crate) use reach::reach;
 pub use read::Slice;
 pub use scrub::Scrub;
 

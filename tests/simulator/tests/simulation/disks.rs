@@ -43,6 +43,48 @@ fn a_leader_that_sends_rot_to_a_follower_finds_out_and_both_are_refilled_from_th
     });
 }
 
+/// Of the last two in sync, A has rot and B is empty. C left the ISR when it had these of "m n o".
+/// Returns A's segment as it was before.
+async fn rot_on_a_and_nothing_on_b(s: &Stage, records_on_c: usize) -> Vec<u8> {
+    s.create(&[A, B, C], &SYNCED).await;
+    for (index, value) in ["m", "n", "o"].into_iter().enumerate() {
+        s.write(value).await;
+        if index + 1 == records_on_c {
+            s.kill(C);
+            s.until("C has left the ISR", || s.isr() == [A, B]).await;
+        }
+    }
+    s.kill(A);
+    let sound = s.file(A, SEGMENT);
+    s.disk(A).flip_bit(&path(SEGMENT), sound.len() as u64 - 2).unwrap();
+    s.wipe(B);
+    s.until("nobody leads", || s.partition().leader.is_none()).await;
+    for node in [A, B, C] {
+        s.revive(node).await;
+    }
+    sound
+}
+
+#[test]
+fn a_replica_that_has_all_that_a_damaged_one_had_leads_in_its_place() {
+    play(spec(), async |s| {
+        rot_on_a_and_nothing_on_b(&s, 3).await;
+        assert_eq!(s.leader().await, C);
+        s.ends_with("m n o").await;
+    });
+}
+
+#[test]
+fn a_replica_that_has_less_than_a_damaged_one_had_does_not_lead() {
+    play(Spec { keeps_committed_records: false, ..spec() }, async |s| {
+        let sound = rot_on_a_and_nothing_on_b(&s, 2).await;
+        s.stays("nobody leads", 3000, || s.partition().leader.is_none()).await;
+        s.stop(A).await;
+        s.disk(A).mount().open(&path(SEGMENT)).unwrap().write_at(&sound, 0).unwrap();
+        s.ends_with("m n o").await;
+    });
+}
+
 #[test]
 fn the_only_copy_stays_offline_and_uncut_until_an_operator_salvages_it() {
     play(Spec { keeps_committed_records: false, ..spec() }, async |s| {
