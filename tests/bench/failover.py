@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from bench.scenario import Figure, Figures, Scenario, Size
+from bench.scenario import Figure, Figures, Scenario, Size, repeated
 from harness import librdkafka, partitions
 from harness.cluster import Cluster
 from harness.librdkafka import QUICK_RETRIES, ClientSettings
@@ -58,10 +58,10 @@ def longest_gap(cluster: Cluster, settings: ClientSettings, kill_controller: boo
 
 def measure(cluster: Cluster, _: Size) -> Figures:
     return {
-        Figure(f"longest gap, {client}, {role}", "s"): longest_gap(cluster, settings, kill_controller)
+        Figure(f"longest gap, {client}, {role}", "s", 1 / 4): longest_gap(cluster, settings, kill_controller)
         for client, settings in CLIENTS.items()
         for role, kill_controller in [("leader only", False), ("leader and controller", True)]
     }
 
 
-SCENARIOS = [Scenario("failover", "SIGKILL of a leader among three nodes", measure, nodes=3, needs_warm_jvm=False)]
+SCENARIOS = [Scenario("failover", "SIGKILL of a leader among three nodes", repeated(measure), nodes=3, warm_up=0)]

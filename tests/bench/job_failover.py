@@ -7,7 +7,7 @@ from contextlib import closing
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from bench.scenario import Figure, Figures, Scenario, Size
+from bench.scenario import Figure, Figures, Scenario, Size, repeated
 from harness import librdkafka, partitions
 from harness.cluster import Cluster
 from harness.librdkafka import QUICK_RETRIES
@@ -100,9 +100,9 @@ SCENARIOS = [
     Scenario(
         "job-failover",
         "SIGKILL of the node under a job with a million keys",
-        measure,
+        repeated(measure),
         nodes=3,
-        needs_warm_jvm=False,
+        warm_up=0,
         skidway_only=True,
     )
 ]

@@ -2,7 +2,7 @@
 
 import time
 
-from bench.scenario import Figure, Figures, Scenario, Size
+from bench.scenario import Figure, Figures, Scenario, Size, repeated
 from harness import api, librdkafka, partitions
 from harness.cluster import Cluster
 from harness.coordinators import Group
@@ -45,6 +45,4 @@ def measure(cluster: Cluster, _: Size) -> Figures:
     return {Figure(f"GET {path}", "ms"): 1000 * seconds_to_get(cluster, path) for path in paths}
 
 
-SCENARIOS = [
-    Scenario("lists", "the API's lists with 2,000 topics", measure, 3, needs_warm_jvm=False, skidway_only=True)
-]
+SCENARIOS = [Scenario("lists", "the API's lists with 2,000 topics", repeated(measure), 3, warm_up=0, skidway_only=True)]

@@ -11,7 +11,7 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-from bench.__main__ import cell
+from bench.report import cell
 from harness import modules, programs
 from harness.node import Node
 from harness.waiting import wait_until

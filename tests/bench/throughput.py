@@ -10,16 +10,16 @@ from itertools import cycle, islice
 
 from confluent_kafka import KafkaError, KafkaException
 
-from bench.scenario import SETTLE_SECONDS, Cost, Figure, Figures, Scenario, Size, metered
+from bench.scenario import SETTLE_SECONDS, Cost, Figure, Figures, Scenario, Size, metered, repeated
 from harness import librdkafka, partitions
 from harness.cluster import Cluster
 from harness.librdkafka import ClientSettings
 
 PARTITIONS = 4
 THROUGHPUT = Figure("throughput", "MB/s")
-CPU_PER_GB = Figure("broker CPU", "s/GB")
+MEMORY = Figure("resident memory afterwards", "MB", 0.15)
 RECORD_RATE = Figure("throughput", "1000 records/s")
-CPU_PER_MILLION = Figure("broker CPU", "s/million records")
+CPU_PER_MILLION = Figure("broker CPU", "s/million records", 1 / 2)
 
 
 def random_kilobytes() -> list[bytes]:
@@ -47,13 +47,15 @@ def scratch_topic(cluster: Cluster) -> Iterator[str]:
     time.sleep(SETTLE_SECONDS)
 
 
-def produce(cluster: Cluster, size: Size, topic: str, values: list[bytes], count: int, codec: str = "none") -> Cost:
+def produce(
+    cluster: Cluster, size: Size, topic: str, values: list[bytes], count: int, tuning: ClientSettings | None = None
+) -> Cost:
     errors: list[KafkaError] = []
     settings: ClientSettings = {
         "enable.idempotence": True,
-        "compression.type": codec,
         "delivery.report.only.error": True,
         "on_delivery": lambda error, _: errors.append(error),
+        **(tuning or {}),
     }
     producer = librdkafka.new_producer(cluster.bootstrap, settings)
     # Connecting and getting a producer id are not part of the work.
@@ -75,19 +77,33 @@ def produce(cluster: Cluster, size: Size, topic: str, values: list[bytes], count
     return cost
 
 
-def per_byte(cost: Cost, size: Size) -> Figures:
-    return {THROUGHPUT: size.megabytes / cost.seconds, CPU_PER_GB: cost.cpu_seconds * 1000 / size.megabytes}
+def per_byte(cluster: Cluster, cost: Cost, size: Size, target: float) -> Figures:
+    return {
+        THROUGHPUT: size.megabytes / cost.seconds,
+        Figure("broker CPU", "s/GB", target): cost.cpu_seconds * 1000 / size.megabytes,
+        MEMORY: sum(node.memory_bytes() for node in cluster) / 1e6,
+    }
 
 
 def measure_produce(cluster: Cluster, size: Size) -> Figures:
     with scratch_topic(cluster) as topic:
-        return per_byte(produce(cluster, size, topic, random_kilobytes(), size.megabytes * 1000), size)
+        return per_byte(cluster, produce(cluster, size, topic, random_kilobytes(), size.megabytes * 1000), size, 1 / 3)
+
+
+def measure_requests(cluster: Cluster, size: Size) -> Figures:
+    count, one_each = size.megabytes * 100, {"batch.num.messages": 1, "linger.ms": 0}
+    with scratch_topic(cluster) as topic:
+        cost = produce(
+            cluster, Size(size.megabytes, size.touched_megabytes // 10), topic, [b"." * 100], count, one_each
+        )
+    cpu = Figure("broker CPU", "s/100,000 requests", 1 / 4)
+    return {RECORD_RATE: count / 1000 / cost.seconds, cpu: cost.cpu_seconds * 1e5 / count}
 
 
 def measure_produce_lz4(cluster: Cluster, size: Size) -> Figures:
     count = size.megabytes * 4000
     with scratch_topic(cluster) as topic:
-        cost = produce(cluster, size, topic, json_events(), count, "lz4")
+        cost = produce(cluster, size, topic, json_events(), count, {"compression.type": "lz4"})
     return {RECORD_RATE: count / 1000 / cost.seconds, CPU_PER_MILLION: cost.cpu_seconds * 1e6 / count}
 
 
@@ -105,12 +121,15 @@ def measure_consume(cluster: Cluster, size: Size) -> Figures:
                 if not messages or messages[-1].error() or len(messages[-1]) != len(values[0]):
                     raise KafkaException(messages[-1].error() if messages else f"{unread} records never came")
                 unread -= len(messages)
-    return per_byte(cost, size)
+    return per_byte(cluster, cost, size, 1 / 2)
 
 
 SCENARIOS = [
-    Scenario("produce", "1 KB records, idempotent, acks=all, to one node", measure_produce),
-    Scenario("consume", "1 KB records from one node's page cache", measure_consume),
-    Scenario("produce-lz4", "lz4 batches of small JSON records, to one node", measure_produce_lz4),
-    Scenario("replicate", "as produce, to three replicas; CPU and memory of all nodes", measure_produce, nodes=3),
+    Scenario("produce", "1 KB records, idempotent, acks=all, to one node", repeated(measure_produce)),
+    Scenario("consume", "1 KB records from one node's page cache", repeated(measure_consume)),
+    Scenario("produce-lz4", "lz4 batches of small JSON records, to one node", repeated(measure_produce_lz4)),
+    Scenario("requests", "one record in each request, to one node", repeated(measure_requests)),
+    Scenario(
+        "replicate", "as produce, to three replicas; CPU and memory of all nodes", repeated(measure_produce), nodes=3
+    ),
 ]

@@ -24,8 +24,7 @@ def classpath(request: pytest.FixtureRequest, kafka_classpath: str, tmp_path_fac
 @pytest.fixture
 def scenario(classpath: str, node: Node, topic: str) -> Scenario:
     def run(name: str) -> dict[str, list[str]]:
-        logging = [f"-Dlog4j2.configurationFile={programs.KAFKA.parent}/lib/log4j2.properties", "-Dpeer.log=warn"]
-        done = programs.run("java", *logging, "-cp", classpath, "JavaClient", node.address, topic, name)
+        done = programs.run("java", *programs.JAVA_LOGGING, "-cp", classpath, "JavaClient", node.address, topic, name)
         printed = defaultdict(list)
         for line in done.stdout.splitlines():
             label, value = line.split(": ")

@@ -179,6 +179,10 @@ class Node:
 
     def peak_memory_bytes(self, field: str = "VmHWM") -> int:
         """The most that was ever resident; with `VmPeak`, the most that was ever reserved."""
-        found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{self.process.pid}/status").read_text())
-        assert found, f"{self} is not running"
-        return int(found[1]) * 1024
+        return peak_memory_bytes(self.process.pid, field)
+
+
+def peak_memory_bytes(pid: int, field: str = "VmHWM") -> int:
+    found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert found, f"process {pid} is not running"
+    return int(found[1]) * 1024

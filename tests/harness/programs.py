@@ -11,6 +11,7 @@ FLINK = ROOT / "tests/peers/flink"
 
 # For short runs, start-up matters more than peak speed.
 QUICK_JVM = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+JAVA_LOGGING = [f"-Dlog4j2.configurationFile={KAFKA.parent}/lib/log4j2.properties", "-Dpeer.log=warn"]
 
 
 def built_skidway() -> Path:
