@@ -1,7 +1,7 @@
 //! Aggregates over sessions.
 //!
-//! A key has an entry for each open session, named by its end and holding its start and its aggregates. No two
-//! touch. A row is first merged with the sessions that it touches, and is late only if it is then still alone and due.
+//! A key has an entry for each open session, named by its start and holding its end and its aggregates, so a row in
+//! order changes one entry in place. No two touch. A row is first merged with the sessions that it touches, and is late only if it is then still alone and due.
 
 use skidway_plan::{RowKind, RowType, Time, WindowAggregateSpec};
 
@@ -19,6 +19,8 @@ pub(in crate::operator) struct SessionAggregate {
     zone: Zone,
     time: Time,
     aggregates: Mergeable,
+    /// The start of a session that is in the aggregates, and whose outdated entry is still in the bucket.
+    outdated: Option<i64>,
     buffer: Vec<u8>,
 }
 
@@ -41,32 +43,55 @@ impl Span {
 /// A session's span, and its saved aggregates.
 fn parse(entry: &Entry) -> Result<(Span, &[u8]), Failure> {
     let mut saved = entry.value();
-    Ok((Span { start: take_number(&mut saved)?, end: time_of(entry.name()) }, saved))
+    Ok((Span { start: time_of(entry.name()), end: take_number(&mut saved)? }, saved))
 }
 
 impl SessionAggregate {
     pub fn new(spec: &WindowAggregateSpec, gap_ms: i64, input: &RowType) -> Self {
         let (zone, aggregates) = (Zone::new(&spec.zone, spec.time, input), Mergeable::new(&spec.aggregates, input));
-        Self { gap_ms: gap_ms.min(MAX_MS), zone, time: spec.time, aggregates, buffer: Vec::new() }
+        Self { gap_ms: gap_ms.min(MAX_MS), zone, time: spec.time, aggregates, outdated: None, buffer: Vec::new() }
     }
 
-    /// Moves the stored sessions that touch `span` into the aggregates, and returns what they all span, if any does.
-    fn absorb(&mut self, span: Span, bucket: &mut Bucket) -> Result<Option<Span>, Failure> {
-        let touches = |entry: &Entry| parse(entry).is_ok_and(|(stored, _)| stored.touches(span));
-        let mut merged = None;
-        while let Some(entry) = bucket.pop_if(&timed(SESSION, span.start), touches) {
-            let (stored, saved) = parse(&entry)?;
-            self.aggregates.merge(saved)?;
-            merged = Some(merged.unwrap_or(span).union(stored));
+    /// Adds the stored sessions that touch `span` and start by `latest` to the aggregates, earliest first, and returns
+    /// what they all span, if any does.
+    fn absorb(&mut self, span: Span, latest: i64, bucket: &mut Bucket) -> Result<Option<Span>, Failure> {
+        let Some(entry) = bucket.last_up_to(&timed(SESSION, latest)) else { return Ok(None) };
+        let (stored, saved) = parse(entry)?;
+        let is_absorbed = self.outdated == Some(stored.start);
+        if !is_absorbed && !stored.touches(span) {
+            return Ok(None);
         }
-        Ok(merged)
+        let earlier = if stored.start > span.start {
+            let saved = saved.to_vec();
+            let earlier = self.absorb(span, stored.start - 1, bucket)?;
+            if is_absorbed {
+                return Ok(earlier);
+            }
+            self.aggregates.merge(&saved)?;
+            earlier
+        } else if is_absorbed {
+            return Ok(None);
+        } else {
+            self.aggregates.merge(saved)?;
+            None
+        };
+        self.outdate(Some(stored.start), bucket);
+        Ok(Some(earlier.unwrap_or(span).union(stored)))
+    }
+
+    fn outdate(&mut self, start: Option<i64>, bucket: &mut Bucket) {
+        if let Some(old) = std::mem::replace(&mut self.outdated, start) {
+            bucket.remove(&timed(SESSION, old));
+        }
     }
 
     fn store(&mut self, span: Option<Span>, bucket: &mut Bucket) {
         if let Some(span) = span {
-            span.start.to_le_bytes().as_slice().clone_into(&mut self.buffer);
+            self.outdated.take_if(|start| *start == span.start);
+            self.outdate(None, bucket);
+            span.end.to_le_bytes().as_slice().clone_into(&mut self.buffer);
             self.aggregates.save(&mut self.buffer);
-            bucket.put(&timed(SESSION, span.end), &self.buffer);
+            bucket.put(&timed(SESSION, span.start), &self.buffer);
         }
     }
 }
@@ -83,7 +108,7 @@ impl Logic for SessionAggregate {
         bucket: &mut Bucket,
         cx: &mut Context<'_, '_>,
     ) -> Result<(), Failure> {
-        // The session that is in the aggregates, and not in the bucket.
+        // The session that is in the aggregates.
         let mut current: Option<Span> = None;
         for &row in rows {
             let start = self.zone.local(input.time(self.time, row)?)?;
@@ -92,7 +117,7 @@ impl Logic for SessionAggregate {
                 self.store(current.take(), bucket);
                 self.aggregates.reset();
             }
-            current = match (current, self.absorb(own, bucket)?) {
+            current = match (current, self.absorb(own, own.end, bucket)?) {
                 (None, None) if self.zone.trigger(own.end) <= cx.clock.0 => {
                     cx.drop_late(input, row);
                     continue;
@@ -106,7 +131,8 @@ impl Logic for SessionAggregate {
     }
 
     fn next_due(&self, bucket: &Bucket) -> Option<i64> {
-        bucket.first(&[SESSION]).map(|entry| self.zone.trigger(time_of(entry.name())))
+        // Firing reports an entry that does not parse.
+        bucket.first(&[SESSION]).map(|entry| parse(entry).map_or(i64::MIN, |(span, _)| self.zone.trigger(span.end)))
     }
 
     fn fire(&mut self, _due: i64, bucket: &mut Bucket, cx: &mut Context<'_, '_>) -> Result<(), Failure> {
