@@ -30,6 +30,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// The system's allocator keeps much of what a job has freed, and is slower with many small entries of state.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kafka-compatible broker and stream processor.
 #[derive(Parser)]
 #[command(name = "skidway", version, max_term_width = 120)]

@@ -1,7 +1,8 @@
 //! A job's memory budget on one node, and how it is divided.
 //!
-//! Three quarters go to the operators, an eighth to changes on their way into the local store, and the rest to the
-//! store's caches. An operator's task may use what the others leave, and can always claim an even share.
+//! Five eighths go to the operators. An eighth each goes to changes on their way into the changelog, to those on their
+//! way into the local store, and to the store's caches. An operator's task may use what the others leave, and can
+//! always claim an even share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -33,7 +34,7 @@ impl Budget {
 
     /// So much of a changelog fits in the operators' part even when they have unpacked it.
     pub fn resident_bytes(self) -> usize {
-        self.bytes / 6
+        self.bytes / 8
     }
 
     pub fn cache_bytes(self) -> usize {
@@ -57,7 +58,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(budget: Budget) -> Arc<Self> {
-        Arc::new(Self { bytes: budget.bytes / 4 * 3, used: 0.into(), shares: 0.into(), loading: 0.into() })
+        Arc::new(Self { bytes: budget.bytes / 8 * 5, used: 0.into(), shares: 0.into(), loading: 0.into() })
     }
 
     pub fn share(self: &Arc<Self>) -> Share {
@@ -98,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_task_may_use_what_the_others_leave_until_they_claim_it() {
-        let pool = Pool::new(Budget { bytes: 400, partitions: 1 });
+        let pool = Pool::new(Budget { bytes: 480, partitions: 1 });
         let [mut first, mut second, mut third] = [(); 3].map(|()| pool.share());
         assert_eq!(first.report(0), 100);
         [&mut first, &mut second, &mut third].into_iter().for_each(Share::finish_loading);

@@ -147,12 +147,13 @@ impl Shelf {
         self.backing.as_ref().is_some_and(|backing| backing.is_remembering)
     }
 
-    /// An epoch's changes cannot leave memory before it ends, so it should end when they are many. And no state
-    /// can leave before the store has seen a mark, which takes epochs too.
-    pub fn need(&self) -> Need {
+    /// An epoch's changes, of which the operator has made `changed_bytes`, are copied when it ends and cannot leave
+    /// memory until it commits. So it should end when they are many. And no state can leave before the store has
+    /// seen a mark, which takes epochs too.
+    pub fn need(&self, changed_bytes: usize) -> Need {
         let is_full = self.backing.as_ref().is_some_and(|backing| {
             let awaits_store = backing.is_remembering && backing.is_over_budget && !backing.is_complete;
-            awaits_store || backing.unlogged_bytes > backing.share.even() / 8
+            awaits_store || backing.unlogged_bytes.max(changed_bytes) > backing.share.even() / 8
         });
         if is_full { Need::Barrier } else { Need::Nothing }
     }

@@ -24,7 +24,7 @@ impl LatestOffsets {
     /// A table for `most_keys`, or for as many as fit in `max_bytes`, and for one at least.
     pub fn new(most_keys: u64, max_bytes: usize, salt: TopicId) -> Self {
         let slots = (max_bytes / size_of::<Slot>())
-            .min(usize::try_from(most_keys.saturating_mul(2)).unwrap_or(usize::MAX))
+            .min(usize::try_from(most_keys.saturating_add(most_keys / 2 + 1)).unwrap_or(usize::MAX))
             .max(2);
         let hashers = [0, 1].map(|half| {
             let mut hasher = DefaultHasher::new();

@@ -7,6 +7,8 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::chunk::{Chunk, Entry, Pager};
 use crate::Failure;
 
@@ -17,11 +19,13 @@ const MAX_SMALL_CHUNKS: usize = 2;
 #[derive(Default)]
 pub(crate) struct Bucket {
     /// None is empty.
-    chunks: Vec<Chunk>,
+    chunks: SmallVec<[Chunk; 1]>,
     /// Removed entries that the changelog still has.
     removed: Vec<Box<[u8]>>,
     /// What the entries that are in memory take.
     bytes: Cell<usize>,
+    /// How much more there is to save since [`Self::take_changed_bytes`].
+    changed_bytes: usize,
 }
 
 impl Bucket {
@@ -71,7 +75,9 @@ impl Bucket {
         for chunk in self.chunks.iter_mut().skip(first) {
             let (entries, changed) = chunk.edit(&self.bytes);
             for entry in &mut entries[std::mem::take(&mut at)..] {
+                let was_changed = entry.changed;
                 let go_on = visit(entry)?;
+                self.changed_bytes += if entry.changed && !was_changed { entry.size() } else { 0 };
                 *changed |= entry.changed;
                 if !go_on {
                     return Ok(());
@@ -148,6 +154,10 @@ impl Bucket {
         self.bytes.get()
     }
 
+    pub(super) fn take_changed_bytes(&mut self) -> usize {
+        std::mem::take(&mut self.changed_bytes)
+    }
+
     pub(super) fn is_large(&self) -> bool {
         self.chunks.len() > MAX_SMALL_CHUNKS
     }
@@ -168,20 +178,23 @@ impl Bucket {
     fn write(&mut self, name: &[u8], value: &[u8], saved: bool) {
         let (index, at) = self.seek(|other| other < name);
         if self.chunks.is_empty() {
-            self.chunks = vec![Chunk::new(Vec::with_capacity(1), false)];
+            self.chunks.push(Chunk::new(Vec::with_capacity(1), false));
         }
         let (entries, changed) = self.chunks[index].edit(&self.bytes);
         *changed |= !saved;
         if let Some(entry) = entries.get_mut(at).filter(|entry| entry.name() == name) {
             if entry.value() != value {
+                let counted = if entry.changed { entry.size() } else { 0 };
                 *self.bytes.get_mut() -= entry.size();
                 entry.set_value(value);
                 *self.bytes.get_mut() += entry.size();
+                self.changed_bytes += entry.size() - counted;
             }
             return;
         }
         let entry = Entry::new(name, value, saved);
         *self.bytes.get_mut() += entry.size();
+        self.changed_bytes += if saved { 0 } else { entry.size() };
         entries.insert(at, entry);
         if entries.len() >= MAX_CHUNK_ENTRIES {
             let second = Chunk::new(entries.split_off(MAX_CHUNK_ENTRIES / 2), *changed);

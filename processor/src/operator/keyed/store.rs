@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 use super::Bucket;
 use super::chunk::Pager;
@@ -21,8 +22,8 @@ use crate::key::{self, KeyGroup};
 use crate::operator::Need;
 use crate::state::{Changes, Shelf, Timers};
 
-/// A slot, its places in the table and a queue, and the allocations of its key and its first chunk.
-const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 112;
+/// A slot, its places in the table and a queue, and the allocation of its first entries.
+const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyId(u32);
@@ -42,7 +43,8 @@ impl<F: Fn(&Bucket) -> [Option<i64>; 2]> Times for F {}
 
 #[derive(Default)]
 struct Slot {
-    key: Box<[u8]>,
+    /// Finding a key's state is mostly waiting for memory, and this spares a short key one wait.
+    key: SmallVec<[u8; 24]>,
     bucket: Bucket,
     queued: [Option<i64>; 2],
     /// How much putting it away would free, as of its last [`Store::close`].
@@ -64,6 +66,8 @@ pub(crate) struct Store {
     key_names_group: bool,
     /// The sum of the slots' sizes.
     size: usize,
+    /// How much the open epoch has changed.
+    changed_bytes: usize,
     /// The slot at which [`Self::make_room`] goes on.
     hand: usize,
     /// The queues of the keys that are only on the shelf. There are none until a key leaves.
@@ -87,6 +91,7 @@ impl Store {
             shelf,
             key_names_group,
             size: 0,
+            changed_bytes: 0,
             hand: 0,
             away: Vec::new(),
         }
@@ -103,7 +108,7 @@ impl Store {
     }
 
     pub(super) fn need(&self) -> Need {
-        self.shelf.need()
+        self.shelf.need(self.changed_bytes)
     }
 
     /// The id is good until the next [`Self::save`] or [`Self::make_room`].
@@ -141,6 +146,7 @@ impl Store {
                 queue.insert((time, id));
             }
         }
+        self.changed_bytes += slot.bucket.take_changed_bytes();
         let size = slot.bucket.size() + if slot.bucket.is_large() { 0 } else { SLOT_OVERHEAD_BYTES + slot.key.len() };
         self.size = self.size - std::mem::replace(&mut slot.size, size) + size;
     }
@@ -215,6 +221,7 @@ impl Store {
     /// Records what has changed, and forgets the keys that have no state left.
     pub(super) fn save(&mut self, changes: &mut Changes) -> Result<(), Failure> {
         let mut prefix = Vec::new();
+        self.changed_bytes = 0;
         for id in std::mem::take(&mut self.touched) {
             if self.slots[id.0 as usize].touched {
                 self.save_bucket(id, &mut prefix, changes)?;
@@ -242,7 +249,7 @@ impl Store {
             self.slots.push(Slot::default());
             KeyId(u32::try_from(self.slots.len() - 1).expect("a task has fewer than 2^32 keys"))
         });
-        self.slots[id.0 as usize].key = key.into();
+        self.slots[id.0 as usize].key = SmallVec::from_slice(key);
         self.table.insert_unique(hash, id, |other| self.hasher.hash_one(&*self.slots[other.0 as usize].key));
         id
     }

@@ -53,6 +53,10 @@ pub(super) struct Groups {
     fresh: Vec<Slot>,
     /// The sum of the open groups' sizes.
     size: usize,
+    /// The sum of the sizes of the groups in `fresh`.
+    fresh_size: usize,
+    /// A guess at the saved form of the groups that are being opened, which stands until they are saved.
+    expected_len: usize,
 }
 
 impl Groups {
@@ -72,6 +76,8 @@ impl Groups {
             accumulators: calls.map(|call| accumulator(call, input)).collect(),
             fresh: Vec::new(),
             size: 0,
+            fresh_size: 0,
+            expected_len: 0,
         }
     }
 
@@ -85,6 +91,10 @@ impl Groups {
 
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    pub fn fresh_size(&self) -> usize {
+        self.fresh_size
     }
 
     pub fn contains(&self, window: WindowEnd, key: &[u8]) -> bool {
@@ -117,6 +127,9 @@ impl Groups {
         if rows.has_retractions() {
             return Err(Failure::Fatal("a window aggregate takes only inserts, and its input retracted a row".into()));
         }
+        let arguments = self.spec.aggregates.iter().filter_map(|call| call.argument);
+        let argument_bytes = arguments.map(|column| rows.batch.column(column).to_data().get_slice_memory_size());
+        self.expected_len = argument_bytes.flatten().sum::<usize>() / rows.len().max(1);
         let (mut slots, mut late) = (Vec::with_capacity(rows.len()), Vec::new());
         self.for_each_row(rows, watermark, |groups, group| {
             if group.is_none() {
@@ -139,6 +152,7 @@ impl Groups {
 
     /// Adds what [`Self::save`] wrote for a group, which stands for `rows` fresh rows. `None` if it is damaged.
     pub fn merge(&mut self, window: WindowEnd, key: &[u8], rows: u64, mut saved: &[u8]) -> Option<Slot> {
+        self.expected_len = saved.len();
         let slot = self.slot(window, key, rows);
         self.accumulators.iter_mut().try_for_each(|accumulator| accumulator.merge(slot, &mut saved))?;
         saved.is_empty().then_some(slot)
@@ -154,6 +168,7 @@ impl Groups {
     }
 
     pub fn take_fresh(&mut self) -> Vec<Slot> {
+        self.fresh_size = 0;
         std::mem::take(&mut self.fresh)
     }
 
@@ -232,6 +247,7 @@ impl Groups {
         if group.fresh_rows == 0 && rows > 0 {
             group.is_recent = true;
             self.fresh.push(slot);
+            self.fresh_size += group.size;
         }
         group.fresh_rows += rows;
         slot
@@ -245,7 +261,7 @@ impl Groups {
         let group = &mut self.groups[slot.index()];
         (group.window, group.fresh_rows, group.saved, group.size) = (window, 0, false, 0);
         key.clone_into(&mut group.key);
-        self.measure(slot, 0);
+        self.measure(slot, self.expected_len);
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
         self.by_window.entry(window).or_default().push(slot);
         self.table.insert_unique(hash, slot, |other| {

@@ -20,7 +20,8 @@ use crate::skip::quote;
 pub(in crate::operator) const PARTIAL_KEY_COLUMN: usize = 0;
 const COLUMNS: [(&str, SqlType); 4] =
     [("key", SqlType::Bytes), ("window_end", SqlType::BigInt), ("rows", SqlType::BigInt), ("saved", SqlType::Bytes)];
-const MAX_GROUPS: usize = 1 << 16;
+/// Beyond this everything is passed on. It is outside the job's budget, as rows on their way are.
+const MAX_BYTES: usize = 8 << 20;
 
 pub(in crate::operator) struct PartialAggregate {
     groups: Groups,
@@ -63,6 +64,7 @@ impl PartialAggregate {
                 let values = [Value::Bytes(&group.key), Value::Int(group.window.0), rows, Value::Bytes(&saved)];
                 self.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
                 (len, bytes) = (len + 1, bytes + group.key.len() + saved.len());
+                self.groups.clear(slot);
             }
             if len == 0 {
                 return Ok(());
@@ -84,7 +86,7 @@ impl PartialAggregate {
 impl Operator for PartialAggregate {
     fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         self.groups.add_rows(&rows, Watermark::START)?;
-        self.flush(if self.groups.len() > MAX_GROUPS { Watermark::END } else { self.watermark }, out)
+        self.flush(if self.groups.size() > MAX_BYTES { Watermark::END } else { self.watermark }, out)
     }
 
     fn advance(&mut self, watermark: Watermark, out: &mut Output<'_>) -> Result<(), Failure> {

@@ -153,7 +153,7 @@ impl TumblingAggregate {
 impl Operator for TumblingAggregate {
     fn process(&mut self, _input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure> {
         slices(&rows, self.shelved.shelf.is_in_use()).try_for_each(|rows| self.add(&rows, out))?;
-        out.effects.raise(self.shelved.shelf.need());
+        out.effects.raise(self.shelved.shelf.need(self.groups.fresh_size()));
         Ok(())
     }
 
