@@ -12,7 +12,7 @@ use skidway_storage::{FileSystem, Store, StoreError, StoreSettings};
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use crate::api::FetchSessions;
+use crate::api::{Decompressors, FetchSessions};
 use crate::controller::{self, Liveness};
 use crate::coordinator::{self, Shards};
 use crate::group::GroupShard;
@@ -50,6 +50,8 @@ pub enum StartError {
     Tls { port: String, cause: String },
     #[error(transparent)]
     Setting(#[from] SettingError),
+    #[error("cannot resolve a host in max.connections.per.ip.overrides: {0}")]
+    HostLimit(String),
     #[error("cannot start threads: {0}")]
     Threads(io::Error),
 }
@@ -78,6 +80,7 @@ pub struct Broker {
     pub(crate) applied: Latest<Arc<Image>>,
     pub(crate) replicas: Replicas,
     pub(crate) fetch_sessions: FetchSessions,
+    pub(crate) decompressors: Decompressors,
     pub(crate) accounts: Accounts,
     pub(crate) denials: Denials,
     pub(crate) producer_ids: ProducerIds,
@@ -133,6 +136,7 @@ impl Broker {
             applied: Latest::default(),
             replicas: Replicas::new(host.clone(), settings.clone()),
             fetch_sessions: FetchSessions::default(),
+            decompressors: Decompressors::new(&settings),
             accounts: Accounts::default(),
             denials: Denials::default(),
             producer_ids: ProducerIds::default(),

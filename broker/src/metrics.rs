@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 use prometheus::core::{Collector, Metric};
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, Registry};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry};
 use serde::{Deserialize, Serialize};
 use skidway_protocol::messages::ApiKey;
 
@@ -18,6 +18,8 @@ pub(crate) struct Metrics {
     pub registry: Registry,
     requests: HistogramVec,
     requests_by_key: [OnceLock<Histogram>; API_KEYS],
+    pub connections: IntGaugeVec,
+    pub refused_connections: IntCounterVec,
     pub received_bytes: IntCounter,
     pub sent_bytes: IntCounter,
     pub appended_records: IntCounter,
@@ -45,7 +47,11 @@ impl Default for Metrics {
         let latency = |name, help| HistogramOpts::new(name, help).buckets(LATENCY_BOUNDS.into());
         let requests = latency("skidway_request_duration_seconds", "From a request's turn until its reply is ready.");
         let flushes = latency("skidway_log_flush_duration_seconds", "How long a log's fsync takes.");
+        let connections = Opts::new("skidway_connections", "Open connections.");
+        let refused = Opts::new("skidway_refused_connections_total", "Connections that a limit had no room for.");
         Self {
+            connections: registered(&registry, IntGaugeVec::new(connections, &["port"])),
+            refused_connections: registered(&registry, IntCounterVec::new(refused, &["port"])),
             requests: registered(&registry, HistogramVec::new(requests, &["api"])),
             requests_by_key: [const { OnceLock::new() }; API_KEYS],
             received_bytes: counter("skidway_client_received_bytes_total", "Bytes of clients' requests."),

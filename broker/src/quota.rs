@@ -1,7 +1,8 @@
 //! Holds clients to their quotas (KIP-219).
 //!
 //! A request is always served, and then paid for from an account that fills at the quota's rate. If that leaves a
-//! debt, the reply says how long it takes to clear, and the connection is not read for that long.
+//! debt, the reply says how long it takes to clear, and the connection is not read for that long. A new connection
+//! starts with its account's debt.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use crate::metadata::{Flow, Party, QuotaEntity, Quotas};
+use crate::{Broker, Client};
 
 /// An account holds at most this much of its rate.
 const BURST_MS: f64 = 1000.0;
@@ -73,9 +75,19 @@ impl Accounts {
     }
 }
 
+impl Broker {
+    /// Mutes a connection for as long as its account is in debt, so that reconnecting gains nothing.
+    pub(crate) fn inherit_debt(&self, client: &Client, flow: Flow, client_id: &str) {
+        if let Some(allowance) = Allowance::find(&self.image().quotas, flow, client.principal.name(), client_id) {
+            let now_ms = self.host.monotonic_ms();
+            client.mute.extend_to(now_ms.saturating_add(self.accounts.charge(allowance, 0, now_ms)));
+        }
+    }
+}
+
 /// Until when a connection is not read, on the host's monotonic clock.
 #[derive(Debug, Default)]
-pub struct Mute(AtomicU64);
+pub(crate) struct Mute(AtomicU64);
 
 impl Mute {
     pub(crate) fn extend_to(&self, until_ms: u64) {

@@ -4,6 +4,8 @@ use skidway_storage::{LogError, Slice};
 
 /// Below this size, copying a range costs less than the extra system calls of sending it from the file.
 const MIN_SENDFILE_BYTES: usize = 16 << 10;
+/// What a file range counts as in memory. It may keep a file open, and a deleted segment on the disk.
+const FILE_WEIGHT_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Reply {
@@ -41,6 +43,13 @@ impl Records {
         }
     }
 
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Copied(bytes) => bytes.len(),
+            Self::InFile(_) => FILE_WEIGHT_BYTES,
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Copied(bytes) => bytes.len(),
@@ -71,6 +80,11 @@ impl Reply {
 
     pub(crate) fn size(&self) -> usize {
         self.buffer.len() + self.files.iter().map(|(_, slice)| slice.length).sum::<usize>()
+    }
+
+    /// The memory that it counts as.
+    pub(crate) fn weight(&self) -> usize {
+        self.buffer.len() + self.files.len() * FILE_WEIGHT_BYTES
     }
 
     /// The message in order, without empty parts.

@@ -113,3 +113,26 @@ impl Value for Voter {
         Some(format!("{}@{}", self.id, self.address))
     }
 }
+
+/// How many connections one host may have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostLimit {
+    pub host: String,
+    pub connections: usize,
+}
+
+impl Value for HostLimit {
+    const KIND: Kind = Kind::String;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let parts = text.rsplit_once(':').and_then(|(host, count)| Some((host, count.trim().parse().ok()?)));
+        match parts.map(|(host, count)| (host.trim().trim_matches(['[', ']']), count)) {
+            Some((host, connections)) if !host.is_empty() => Ok(Self { host: host.to_owned(), connections }),
+            _ => Err(format!("{text:?} is not HOST:COUNT")),
+        }
+    }
+
+    fn text(&self) -> Option<String> {
+        Some(format!("{}:{}", self.host, self.connections))
+    }
+}

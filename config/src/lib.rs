@@ -21,7 +21,7 @@ mod tls;
 mod topic;
 mod value;
 
-pub use address::{Address, Listener, Voter};
+pub use address::{Address, HostLimit, Listener, Voter};
 pub use client::ClientSettings;
 pub use error::{LoadError, Origin, SettingError};
 pub use jaas::Account;

@@ -29,7 +29,7 @@ const NAMES: &str = "
     log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms log.local.retention.bytes
     log.local.retention.ms log.message.downconversion.enable log.message.format.version
     log.message.timestamp.difference.max.ms log.preallocate log.segment.delete.delay.ms max.connection.creation.rate
-    max.connections max.connections.per.ip max.connections.per.ip.overrides max.request.partition.size.limit
+    max.request.partition.size.limit
     metadata.log.dir metadata.log.max.record.bytes.between.snapshots metadata.log.max.snapshot.interval.ms
     metadata.log.segment.bytes metadata.log.segment.ms metadata.max.idle.interval.ms metadata.max.retention.bytes
     metadata.max.retention.ms metric.reporters num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads

@@ -72,12 +72,8 @@ impl Node {
         let supervisor =
             Supervisor::with_stores(server.broker().clone(), Arc::new(Threads), stores.stores.clone(), modules);
         server.runtime().spawn(supervisor.jobs.clone().sweep_leases());
-        server.runtime().spawn(http::serve(
-            listener,
-            server.http_tls(),
-            http_address.host.clone(),
-            supervisor.jobs.clone(),
-        ));
+        let port = http::Port { listener, tls: server.http_tls(), seats: server.http_seats() };
+        server.runtime().spawn(http::serve(port, http_address.host.clone(), supervisor.jobs.clone()));
         Ok(Self {
             jobs: RunningJobs(supervisor, server.runtime().clone()),
             stores,
@@ -130,6 +126,7 @@ impl Node {
 
 /// Runs a node until SIGTERM or SIGINT, and then stops it cleanly.
 pub fn serve(settings: NodeSettings, options: NodeOptions) -> Result<(), NodeError> {
+    skidway_broker::raise_open_file_limit();
     let mut signals = Signals::catch()?;
     let node = Node::start(settings, options)?;
     let broker = node.server.broker();

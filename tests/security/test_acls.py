@@ -222,6 +222,32 @@ def test_a_members_pattern_follows_what_it_may_see(guarded: Guarded, user: str, 
 
 
 @pytest.mark.skidway_only
+def test_a_topic_that_one_member_may_not_see_goes_wholly_to_another(guarded: Guarded, user: str, topic: str):
+    partitions = 4
+    guarded.admin("CreateTopics", 7, topics=[{"name": topic, "num_partitions": partitions, "replication_factor": -1}])
+    guarded.add(Acl(user, "Read", "Group", topic))
+    states = {name: {"member_epoch": 0, "topic_partitions": []} for name in (user, ADMIN)}
+
+    def shares() -> list[int]:
+        for name, state in states.items():
+            fixed = {"group_id": topic, "member_id": name, "rebalance_timeout_ms": 60_000}
+            beat = fixed | state | {"subscribed_topic_regex": topic}
+            reply = guarded.side(name).call("ConsumerGroupHeartbeat", 1, beat)
+            if not reply["error_code"]:
+                state.update(reply["assignment"], member_epoch=reply["member_epoch"])
+        return [sum(len(each["partitions"]) for each in state["topic_partitions"]) for state in states.values()]
+
+    def settles_at(wanted: list[int]) -> None:
+        wait_for_value("the members' shares", lambda: [shares() for _ in range(4)], [wanted] * 4)
+
+    settles_at([0, partitions])
+    guarded.add(Acl(user, "Describe", "Topic", topic))
+    settles_at([partitions // 2] * 2)
+    guarded.add(Acl(user, "Describe", "Topic", topic, allow=False))
+    settles_at([0, partitions])
+
+
+@pytest.mark.skidway_only
 def test_the_command_adds_lists_and_removes(guarded: Guarded, user: str, topic: str):
     def listed(*words: str) -> set[tuple[str, ...]]:
         rows = json.loads(guarded.cli(ADMIN, "acl", "list", "--principal", user, *words, "--format", "json"))

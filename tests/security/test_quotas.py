@@ -8,9 +8,10 @@ from contextlib import ExitStack
 import pytest
 
 from differential.side import error_codes
-from harness import batches, librdkafka, programs
+from harness import batches, librdkafka, partitions, programs
 from harness.guarded import ADMIN, Acl, Guarded
 from harness.node import Node
+from harness.partitions import Partition
 from security import rules
 
 USERS = ["ann", "bob", "cy", "dee"]
@@ -90,6 +91,23 @@ def test_a_producer_that_ignores_its_throttle_time_waits_anyway_and_others_do_no
     assert 1000 <= produce(guarded, "ann", topic, 2 * RATE) <= 1005
     assert produce(guarded, "bob", topic, 5 * RATE) == 0
     produce(guarded, "ann", topic, 1)
+    # A lower bound, which no slow machine can break.
+    assert time.monotonic() - started >= 0.99
+
+
+@pytest.mark.skidway_only
+@pytest.mark.parametrize("rate", ["producer_byte_rate", "consumer_byte_rate"])
+def test_a_client_that_reconnects_for_each_request_takes_its_debt_along(new_node, rate: str):
+    node = new_node().start()
+    partitions.create_topic(node.address, "target")
+    batch = batches.build([bytes(2 * RATE)])
+    with Partition(node.address, "target") as partition:
+        partition.append(batch)
+        partition.call("AlterClientQuotas", 1, entries=[entry({"client-id": "suite"}, **{rate: RATE})])
+    started = time.monotonic()
+    for _ in range(2):
+        with Partition(node.address, "target") as fresh:
+            assert (fresh.produce(batch) if rate == "producer_byte_rate" else fresh.fetch(0)).error_code == 0
     # A lower bound, which no slow machine can break.
     assert time.monotonic() - started >= 0.99
 

@@ -2,16 +2,15 @@
 
 import random
 import struct
-import zlib
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import cramjam
 import pytest
 
 from harness import batches, partitions, programs
 from harness.batches import Record, varint
+from harness.bombs import bomb, with_body
 from harness.node import Node
 from harness.partitions import MEGABYTE, Partition
 from harness.wire import Connection, Error, frame, request_body, request_header
@@ -41,10 +40,6 @@ def test_a_malformed_frame_closes_only_its_connection(partition: Partition, name
         bad.socket.sendall(MALFORMED_FRAMES[name])
         assert bad.closes_unanswered()
     assert partition.append(GOOD) == 0
-
-
-def with_body(codec: str, body: bytes, count: int = 1) -> bytes:
-    return batches.build([b""], codec, compress=lambda _: body, count=count)
 
 
 CORRUPT_BATCHES = {
@@ -146,24 +141,6 @@ def test_false_lengths_in_batches_are_refused_in_bounded_memory(measured: Partit
         with_body("zstd", bytes.fromhex("28b52ffd00a8") + bytes.fromhex("090000") + b"x"),  # a window of 2 GB
     ]:
         assert measured.produce(batch).error_code in (*BAD_BATCH, Error.MESSAGE_TOO_LARGE), batch
-
-
-def bomb(codec: str, megabytes: int) -> bytes:
-    """A well-formed batch of one record whose value is that many zeros."""
-    size = megabytes * MEGABYTE
-    front = bytes(3) + varint(-1) + varint(size)
-    pieces = [varint(len(front) + size + 1) + front, *[bytes(MEGABYTE)] * megabytes, b"\0"]
-    if codec == "gzip":
-        deflate = zlib.compressobj(1, wbits=31)
-        return with_body(codec, b"".join(map(deflate.compress, pieces)) + deflate.flush())
-    if codec == "snappy":
-        header = batches.xerial_snappy(b"")
-        blocks = {piece: batches.xerial_snappy(piece).removeprefix(header) for piece in set(pieces)}
-        return with_body(codec, header + b"".join(blocks[piece] for piece in pieces))
-    compressor = cramjam.zstd.Compressor(1) if codec == "zstd" else cramjam.lz4.Compressor(1, block_linked=False)
-    for piece in pieces:
-        compressor.compress(piece)
-    return with_body(codec, bytes(compressor.finish()))
 
 
 @pytest.mark.skidway_only

@@ -10,7 +10,7 @@ use crate::group::{self, Client, Refusal};
 
 pub(super) async fn handle(call: &Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerGroupHeartbeatResponse {
     let host = call.client_host();
-    let client = Client { id: &call.client_id, host: &host, is_limited: !call.rights.is_unlimited() };
+    let client = Client { id: &call.client_id, host: &host, grantee: call.rights.grantee() };
     let answered = async {
         group::check_writable(&request.group_id)?;
         let decided = group::run(&call.broker, &request.group_id, |shard, step| {

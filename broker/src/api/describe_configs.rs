@@ -2,6 +2,8 @@
 //!
 //! v1 added sources and synonyms, and v3 types and documentation.
 
+use std::collections::BTreeSet;
+
 use skidway_config::{Kind, NodeSettings, Setting, TopicSettings};
 use skidway_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use skidway_protocol::messages::describe_configs_response::{
@@ -89,7 +91,14 @@ pub(super) async fn handle(call: &Call, request: DescribeConfigsRequest) -> Desc
             .with_error_message(message)
             .with_configs(described.into_iter().flatten().filter(is_wanted).map(entry).collect())
     };
-    DescribeConfigsResponse::default().with_results(request.resources.iter().map(answer).collect())
+    // Each is answered once, or repeats could multiply the reply. A broker's id has many spellings.
+    let mut seen = BTreeSet::new();
+    let resources =
+        request.resources.iter().filter(|DescribeConfigsResource { resource_type, resource_name, .. }| {
+            let id = resource_name.parse::<i32>().ok().filter(|_| *resource_type == BROKER);
+            seen.insert((*resource_type, id.ok_or(resource_name)))
+        });
+    DescribeConfigsResponse::default().with_results(resources.map(answer).collect())
 }
 
 pub(super) fn target(resource_type: i8, name: &str) -> Result<ConfigTarget, Refusal> {

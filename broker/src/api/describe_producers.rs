@@ -1,5 +1,7 @@
 //! DescribeProducers: the idempotent and transactional producers that a replica knows (KIP-664).
 
+use std::collections::BTreeSet;
+
 use skidway_protocol::messages::describe_producers_request::TopicRequest;
 use skidway_protocol::messages::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
 use skidway_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse, ProducerId};
@@ -17,8 +19,11 @@ pub(super) async fn handle(call: &Call, request: DescribeProducersRequest) -> De
             .with_coordinator_epoch(state.coordinator_epoch)
             .with_current_txn_start_offset(state.transaction_start.map_or(-1, |offset| offset.0))
     };
+    // Each partition is answered once, or repeats could multiply the reply.
+    let mut seen = BTreeSet::new();
     let topic = |topic: TopicRequest| {
-        let partitions = topic.partition_indexes.iter().map(|&index| {
+        let indexes = topic.partition_indexes.iter().filter(|&&index| seen.insert((topic.name.clone(), index)));
+        let partitions = indexes.map(|&index| {
             let answer = PartitionResponse::default().with_partition_index(index).with_error_message(None);
             match call.local_partition(image.topic(&topic.name), index).and_then(|partition| partition.producers()) {
                 Ok(producers) => answer.with_active_producers(producers.into_iter().map(producer).collect()),

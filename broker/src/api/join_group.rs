@@ -15,7 +15,7 @@ pub(super) async fn handle(call: &Call, request: JoinGroupRequest) -> JoinGroupR
     let join = Join {
         request: &request,
         version: call.version,
-        client: Client { id: &call.client_id, host: &host, is_limited: !call.rights.is_unlimited() },
+        client: Client { id: &call.client_id, host: &host, grantee: call.rights.grantee() },
     };
     let joined = async {
         group::check_writable(&request.group_id)?;

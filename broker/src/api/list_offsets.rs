@@ -64,5 +64,11 @@ async fn find(
         (-5, 9..) => return partition?.find_offset(OffsetQuery::Earliest, isolation, epoch).await.map(|_| None),
         _ => return Err(ErrorCode::UnsupportedVersion),
     };
+    let _turn = match query {
+        OffsetQuery::Timestamp(_) | OffsetQuery::MaxTimestamp => {
+            Some(call.broker.decompressors.turn_to_look_up().await)
+        }
+        OffsetQuery::Earliest | OffsetQuery::Latest => None,
+    };
     partition?.find_offset(query, isolation, epoch).await
 }

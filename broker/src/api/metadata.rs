@@ -27,7 +27,12 @@ const DOUBT_POLL_MS: u64 = 20;
 pub(super) async fn handle(call: &Call, request: MetadataRequest) -> MetadataResponse {
     let mut wanted = request.topics.filter(|topics| call.version > 0 || !topics.is_empty());
     let mut seen = BTreeSet::new();
-    wanted.iter_mut().for_each(|topics| topics.retain(|topic| seen.insert((topic.name.clone(), topic.topic_id))));
+    // By whichever of the two finds the topic, or repeats could multiply the reply.
+    let key = |topic: &MetadataRequestTopic| match call.version >= 12 && !topic.topic_id.is_nil() {
+        true => (None, topic.topic_id),
+        false => (topic.name.clone(), Default::default()),
+    };
+    wanted.iter_mut().for_each(|topics| topics.retain(|topic| seen.insert(key(topic))));
     let may_create = request.allow_auto_topic_creation && call.broker.fixed_settings.auto_create_topics_enable;
     let failures = match wanted.as_ref().filter(|_| may_create) {
         Some(topics) => create_missing(call, topics).await,

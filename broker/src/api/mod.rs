@@ -36,6 +36,7 @@ mod fetch;
 mod find_coordinator;
 mod heartbeat;
 mod incremental_alter_configs;
+mod inflation;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
@@ -63,15 +64,17 @@ mod write_txn_markers;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 use skidway_protocol::StrBytes;
 use skidway_protocol::guard::{self, GuardError};
 
 pub(crate) use describe_configs::of_topic as settings_of_topic;
 pub(crate) use fetch::FetchSessions;
+pub(crate) use inflation::Decompressors;
 
 use crate::Broker;
 use crate::quota::Mute;
@@ -85,7 +88,17 @@ pub struct Client {
     pub listener: Arc<str>,
     pub address: SocketAddr,
     pub principal: Principal,
-    pub mute: Mute,
+    pub(crate) mute: Mute,
+    /// The fields of its latest request, which tell how much memory that holds.
+    pub(crate) fields: AtomicUsize,
+    /// Whether memory is scarce, so that its next reply should be small.
+    pub(crate) is_rationed: AtomicBool,
+}
+
+impl Client {
+    pub fn new(listener: Arc<str>, address: SocketAddr, principal: Principal) -> Self {
+        Self { listener, address, principal, mute: Mute::default(), fields: 0.into(), is_rationed: false.into() }
+    }
 }
 
 /// One request's context.
@@ -118,6 +131,8 @@ pub enum Hangup {
     SlowRequest,
     #[error("the client took longer than request.frame.timeout.ms to read a reply")]
     SlowReader,
+    #[error("queued.max.request.bytes is spent, and this client is slow to give its share back")]
+    Crowded,
     #[error("authentication failed: {0}")]
     Unauthenticated(String),
     #[error(transparent)]
@@ -148,6 +163,12 @@ impl Broker {
 }
 
 impl Call {
+    fn decode<R: Request>(&self, body: Bytes) -> Result<R, GuardError> {
+        let (request, fields) = guard::decode_counted(body, self.version)?;
+        self.client.fields.store(fields, Ordering::Relaxed);
+        Ok(request)
+    }
+
     /// A reply that holds only the header for `R`.
     fn begin_reply<R: HeaderVersion>(&self) -> Reply {
         let mut reply = Reply::default();

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use skidway_protocol::acl::Operation::Write;
-use skidway_protocol::batch::{self, Batch, BatchError};
+use skidway_protocol::batch::{Batch, BatchError};
 use skidway_protocol::messages::produce_request::TopicProduceData;
 use skidway_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
@@ -16,6 +16,7 @@ use skidway_protocol::messages::produce_response::{
 use skidway_protocol::messages::{BrokerId, ProduceRequest, ProduceResponse};
 use skidway_protocol::{Codec, ErrorCode, PartitionId, TopicId};
 
+use super::inflation::Inflation;
 use super::wire::text;
 use super::{Answer, Call, Hangup};
 use crate::controller::Refusal;
@@ -47,12 +48,21 @@ pub(super) async fn handle(call: Call, mut request: ProduceRequest) -> Result<An
         numbered_by_leader: false,
     });
     let may_transact = transaction.map_or(Ok(()), |it| call.rights.check(Write, Resource::TransactionalId(it.id)));
+    let inflation = Inflation::new(topic_data.iter().map(|data| data.partition_data.len()).sum());
     let (mut appends, mut bytes) = (Vec::new(), 0);
     for data in topic_data {
         let topic = may_transact.as_ref().map_err(Refusal::code).and_then(|()| find(&call, &image, data));
         for partition in &mut data.partition_data {
             bytes += partition.records.as_ref().map_or(0, Bytes::len);
-            appends.push(append(&call, topic, partition.index, partition.records.take(), *acks, transaction));
+            appends.push(append(
+                &call,
+                &inflation,
+                topic,
+                partition.index,
+                partition.records.take(),
+                *acks,
+                transaction,
+            ));
         }
     }
     let throttle_ms = call.allowance(&image, Flow::Produce).map_or(0, |allowance| call.charge(allowance, bytes));
@@ -95,6 +105,7 @@ fn find<'a>(call: &Call, image: &'a Image, data: &TopicProduceData) -> Result<&'
 
 async fn append(
     call: &Call,
+    inflation: &Inflation,
     topic: Result<&std::sync::Arc<Topic>, ErrorCode>,
     index: i32,
     records: Option<Bytes>,
@@ -120,8 +131,9 @@ async fn append(
     }
     let partition = call.local_partition(Some(topic), index)?;
     let settings = partition.settings_as_leader()?;
-    let limits = call.broker.batch_limits(&settings);
-    let batch = batch::validate(records, &limits).map_err(refused)?;
+    let busy =
+        || Refusal::new(ErrorCode::RequestTimedOut, "too many batches are waiting for num.decompression.threads");
+    let batch = inflation.validate(&call.broker, records, &settings).await.ok_or_else(busy)?.map_err(refused)?;
     let may_abort = call.version >= 11 && batch.header.is_transactional();
     call.broker.produce(&partition, &settings, batch, until, transaction).await.map_err(|refusal| {
         match refusal.code() {

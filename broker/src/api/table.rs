@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use kafka_protocol::protocol::Request;
-use skidway_protocol::guard;
 use skidway_protocol::messages::*;
 
 use super::{Answer, Call, Hangup, rules};
@@ -32,11 +31,12 @@ macro_rules! requests {
             let version = call.version;
             match key {
                 $($special::KEY if $special_versions.contains(&version) => {
-                    super::$special_module::handle(call, guard::decode::<$special>(body, version)?).await
+                    let request = call.decode::<$special>(body)?;
+                    super::$special_module::handle(call, request).await
                 })*
                 // Boxed, so that the largest handler does not set the size of every request's future.
                 $($request::KEY if $versions.contains(&version) => {
-                    let request = guard::decode::<$request>(body, version)?;
+                    let request = call.decode::<$request>(body)?;
                     let response = Box::pin(rules::serve(&call, request, |it| super::$module::handle(&call, it))).await;
                     call.reply(&response).map(Answer::Now)
                 })*

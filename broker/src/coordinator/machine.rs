@@ -93,7 +93,8 @@ pub(crate) trait Machine: Send + 'static {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TopicChange {
-    OnlyAdded,
+    /// Topics or partitions were added, or the rights to them changed.
+    NoneDeleted,
     SomeDeleted,
 }
 

@@ -102,7 +102,7 @@ fn topic_change(old: &Image, new: &Image) -> Option<TopicChange> {
     if old.topics.keys().any(|id| !new.topics.contains_key(id)) {
         Some(TopicChange::SomeDeleted)
     } else {
-        (sizes(old) != sizes(new)).then_some(TopicChange::OnlyAdded)
+        (sizes(old) != sizes(new) || !Arc::ptr_eq(&old.acls, &new.acls)).then_some(TopicChange::NoneDeleted)
     }
 }
 

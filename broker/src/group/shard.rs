@@ -15,6 +15,7 @@ use super::offsets::Offsets;
 use super::record::{Change, Record};
 use crate::coordinator::machine::{self, Machine, Now, Position, TopicChange};
 use crate::coordinator::wire::MAX_STRING_BYTES;
+use crate::security::Grantee;
 
 pub(crate) type Step<'a> = machine::Step<'a, Record>;
 
@@ -38,8 +39,8 @@ pub(crate) struct Limits {
 pub(crate) struct Client<'a> {
     pub id: &'a str,
     pub host: &'a str,
-    /// Whether ACLs may hide some topics from it.
-    pub is_limited: bool,
+    /// Set if ACLs may hide some topics from it.
+    pub grantee: Option<&'a Grantee>,
 }
 
 /// Who a request says it comes from.

@@ -9,9 +9,9 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::budget::ORDINARY_BYTES;
-
 pub(super) const SMALL_BYTES: usize = 32 << 10;
+/// Clients with their default settings send nothing larger.
+pub(super) const ORDINARY_BYTES: usize = 2 << 20;
 const MAX_SPARE_BYTES: usize = 24 << 20;
 
 static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
@@ -22,6 +22,7 @@ pub(super) struct FrameReader<R> {
 }
 
 /// A frame too large for the shared buffer, while it is being read and for as long as any part of it is in use.
+#[derive(Default)]
 pub(super) struct LargeFrame {
     bytes: Vec<u8>,
 }
@@ -57,7 +58,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Ok(self.buffered.split_to(length).freeze())
     }
 
-    /// Reads on until `frame` holds `length` bytes.
+    /// Reads on until `frame` holds `length` bytes. Safe to cancel.
     pub async fn fill(&mut self, frame: &mut LargeFrame, length: usize) -> io::Result<()> {
         let bytes = &mut frame.bytes;
         let ready = self.buffered.len().min(length - bytes.len());
@@ -98,6 +99,10 @@ impl LargeFrame {
         let bytes = reused.unwrap_or_else(|| Vec::with_capacity(length.next_power_of_two().min(ORDINARY_BYTES)));
         Self { bytes }
     }
+
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
 }
 
 impl AsRef<[u8]> for LargeFrame {
@@ -108,7 +113,7 @@ impl AsRef<[u8]> for LargeFrame {
 
 impl Drop for LargeFrame {
     fn drop(&mut self) {
-        if self.bytes.capacity() > MAX_SPARE_BYTES / 2 {
+        if !(SMALL_BYTES + 1..=MAX_SPARE_BYTES / 2).contains(&self.capacity()) {
             return;
         }
         self.bytes.clear();

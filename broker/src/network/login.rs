@@ -44,7 +44,7 @@ impl Entrance {
         stream: TcpStream,
         address: SocketAddr,
     ) -> Result<(Socket, Client), Hangup> {
-        let client = |principal| Client { listener: self.name.clone(), address, principal, mute: Default::default() };
+        let client = |principal| Client::new(self.name.clone(), address, principal);
         if !self.is_secured() {
             return Ok((Socket::clear(stream), client(Principal::Anonymous)));
         }

@@ -8,13 +8,17 @@ mod budget;
 mod clients;
 mod frames;
 mod login;
+mod open_files;
 mod peer_login;
 mod peers;
+mod seats;
 mod send;
 mod server;
 mod socket;
 mod threads;
 mod tls;
 
+pub use open_files::raise_open_file_limit;
+pub use seats::{Seat, Seats};
 pub use server::{Server, ServerOptions};
 pub use tls::{Tls, is_refusal};

@@ -4,7 +4,7 @@
 //! one call at a time. Callers take connections from a pool and drop any whose call they abandon, so no call ever waits
 //! behind another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -15,6 +15,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either, select};
 use parking_lot::Mutex;
+use skidway_config::NodeSettings;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
@@ -116,9 +117,51 @@ async fn connect(login: &PeerLogin, (address, lane): &Route) -> io::Result<Socke
     socket
 }
 
-pub(super) async fn serve(broker: Arc<Broker>, login: Arc<PeerLogin>, mut stream: TcpStream, address: SocketAddr) {
+/// The connections that have yet to prove themselves, oldest first. It is the oldest that gives way, so that strangers
+/// who only hold connections open cannot keep a node out.
+pub(super) struct Lobby {
+    places: VecDeque<oneshot::Sender<()>>,
+    limit: usize,
+}
+
+/// Resolves when the place is given to another.
+type Place = oneshot::Receiver<()>;
+
+impl Lobby {
+    pub fn new(settings: &NodeSettings) -> Self {
+        Self { places: VecDeque::new(), limit: settings.peer_max_pending_connections as usize }
+    }
+
+    pub fn enter(&mut self) -> Place {
+        self.places.retain(|place| !place.is_closed());
+        if self.places.len() >= self.limit {
+            self.places.pop_front();
+        }
+        let (place, lost) = oneshot::channel();
+        self.places.push_back(place);
+        lost
+    }
+}
+
+async fn while_held<T>(
+    place: &mut Place,
+    deadline: Duration,
+    work: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    match select(pin!(timeout(deadline, work)), place).await {
+        Either::Left((done, _)) => done?,
+        Either::Right(_) => Err(io::ErrorKind::ConnectionAborted.into()),
+    }
+}
+
+pub(super) async fn serve(
+    broker: Arc<Broker>,
+    login: Arc<PeerLogin>,
+    (mut stream, address): (TcpStream, SocketAddr),
+    mut place: Place,
+) {
     let mut opening = [0; 5];
-    let Ok(Ok(_)) = timeout(CONNECT_TIMEOUT, stream.read_exact(&mut opening)).await else { return };
+    let Ok(_) = while_held(&mut place, CONNECT_TIMEOUT, stream.read_exact(&mut opening)).await else { return };
     let [magic @ .., last] = opening;
     let (protocol, lane) = (last >> 4, last & 0xf);
     let Some(lane) = [Lane::Network, Lane::Io].into_iter().find(|&known| magic == MAGIC && known as u8 == lane) else {
@@ -126,8 +169,10 @@ pub(super) async fn serve(broker: Arc<Broker>, login: Arc<PeerLogin>, mut stream
     };
     let Ok(stream) = stream.into_std() else { return };
     broker.host.clone().spawn(lane, async move {
-        let admission = async { timeout(login.deadline, login.admit(protocol, TcpStream::from_std(stream)?)).await? };
-        match admission.await {
+        let admission = async { login.admit(protocol, TcpStream::from_std(stream)?).await };
+        let admitted = while_held(&mut place, login.deadline, admission).await;
+        drop(place);
+        match admitted {
             Ok(socket) => drop(answer_calls(broker, socket).await),
             Err(cause) if is_refusal(&cause) => login.complain("refusing a peer", &address.to_string(), &cause),
             Err(_) => {}

@@ -13,9 +13,10 @@ use tokio::runtime::Handle;
 use super::budget::Budget;
 use super::login::Entrance;
 use super::peer_login::PeerLogin;
+use super::seats::{HostLimits, Seats};
 use super::threads::{Threads, TokioHost};
 use super::tls::Tls;
-use super::{clients, peers};
+use super::{clients, open_files, peers};
 use crate::host::Lane;
 use crate::metadata::Endpoint;
 use crate::{Broker, Environment, StartError};
@@ -36,12 +37,15 @@ pub struct Server {
     broker: Arc<Broker>,
     host: TokioHost,
     http_tls: Option<Arc<Tls>>,
+    http_seats: Arc<Seats>,
     threads: Option<Threads>,
 }
 
 impl Server {
     /// Returns once the ports are bound and the data directory is locked; see [`Broker::ready`].
-    pub fn start(settings: NodeSettings, options: ServerOptions) -> Result<Self, StartError> {
+    pub fn start(mut settings: NodeSettings, options: ServerOptions) -> Result<Self, StartError> {
+        let per_host = Arc::new(HostLimits::resolve(&settings).map_err(StartError::HostLimit)?);
+        open_files::fit(&mut settings);
         let (threads, host) = Threads::start(&settings).map_err(StartError::Threads)?;
         let _context = host.handle(Lane::Network).enter();
         let Security { entrances, peer_login, http_tls } = Security::load(&settings)?;
@@ -60,22 +64,26 @@ impl Server {
         let Listeners { clients, peers } = bound?;
         let budget = Arc::new(Budget::new(&settings));
         let broker = Broker::launch_on(store, settings, environment);
+        let settings = &broker.fixed_settings;
+        let seats = Seats::new(&broker, "kafka", ("max.connections", settings.max_connections), per_host.clone());
+        let http_seats = Seats::new(&broker, "http", ("http.max.connections", settings.http_max_connections), per_host);
 
         for ((_, listener), entrance) in clients.into_iter().zip(entrances) {
-            let (broker, budget) = (broker.clone(), budget.clone());
+            let (broker, budget, seats) = (broker.clone(), budget.clone(), seats.clone());
             let lane = host.handle(if entrance.is_secured() { Lane::Io } else { Lane::Network });
             lane.spawn(accept(listener, move |stream, address| {
-                clients::serve(broker.clone(), budget.clone(), entrance.clone(), stream, address)
+                let seat = seats.take(address)?;
+                Some(clients::serve(broker.clone(), budget.clone(), entrance.clone(), (stream, address), seat))
             }));
         }
         if let Some((_, listener)) = peers {
-            let broker = broker.clone();
+            let (broker, mut lobby) = (broker.clone(), peers::Lobby::new(settings));
             tokio::spawn(accept(listener, move |stream, address| {
-                peers::serve(broker.clone(), peer_login.clone(), stream, address)
+                Some(peers::serve(broker.clone(), peer_login.clone(), (stream, address), lobby.enter()))
             }));
         }
         drop(_context);
-        Ok(Self { broker, host, http_tls, threads: Some(threads) })
+        Ok(Self { broker, host, http_tls, http_seats, threads: Some(threads) })
     }
 
     pub fn broker(&self) -> &Arc<Broker> {
@@ -90,6 +98,10 @@ impl Server {
     /// What the HTTP port is to accept connections with, if it uses TLS.
     pub fn http_tls(&self) -> Option<Arc<Tls>> {
         self.http_tls.clone()
+    }
+
+    pub fn http_seats(&self) -> Arc<Seats> {
+        self.http_seats.clone()
     }
 
     /// The I/O threads, on which callers may run or block on the broker's async methods.
@@ -169,15 +181,18 @@ fn listen(purpose: &'static str, address: &Address) -> Result<(TcpListener, u16)
     attempt().map_err(|cause| StartError::Listen { purpose, address: address.to_string(), cause })
 }
 
+/// A connection that `serve` gives no task for is closed.
 async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
-    serve: impl Fn(TcpStream, SocketAddr) -> F,
+    mut serve: impl FnMut(TcpStream, SocketAddr) -> Option<F>,
 ) {
     loop {
         match listener.accept().await {
             Ok((stream, address)) => {
                 let _ = stream.set_nodelay(true);
-                tokio::spawn(serve(stream, address));
+                if let Some(task) = serve(stream, address) {
+                    tokio::spawn(task);
+                }
             }
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");

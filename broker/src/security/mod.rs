@@ -12,5 +12,6 @@ pub(crate) use audit::Denials;
 pub(crate) use first_user::first_user;
 pub(crate) use passwords::Passwords;
 pub use principal::Principal;
+pub(crate) use rights::Grantee;
 pub use rights::{Resource, Rights};
 pub(crate) use subject::MappingRules;

@@ -70,9 +70,17 @@ pub struct Rights(Option<Arc<Limited>>);
 struct Limited {
     broker: Arc<Broker>,
     acls: Arc<Acls>,
-    principal: Principal,
-    host: IpAddr,
+    caller: Grantee,
     request: String,
+}
+
+/// A caller whom ACLs limit, which can be kept and judged again when they change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Grantee {
+    pub principal: Principal,
+    pub host: IpAddr,
+    /// `allow.everyone.if.no.acl.found`.
+    pub may_use_uncovered: bool,
 }
 
 impl Broker {
@@ -88,8 +96,11 @@ impl Broker {
         Rights(Some(Arc::new(Limited {
             broker: self.clone(),
             acls: self.image().acls.clone(),
-            principal: principal.clone(),
-            host: host.to_canonical(),
+            caller: Grantee {
+                principal: principal.clone(),
+                host: host.to_canonical(),
+                may_use_uncovered: self.fixed_settings.allow_everyone_if_no_acl_found,
+            },
             request: request(),
         })))
     }
@@ -105,6 +116,10 @@ impl Rights {
 
     pub fn is_unlimited(&self) -> bool {
         self.0.is_none()
+    }
+
+    pub(crate) fn grantee(&self) -> Option<&Grantee> {
+        self.0.as_ref().map(|limited| &limited.caller)
     }
 
     /// For choosing what to show. Nothing is logged.
@@ -140,7 +155,9 @@ impl Rights {
         let (resource_type, start) = prefix.parts();
         let own = |pattern_type| {
             let named = limited.acls.named((resource_type, pattern_type));
-            named.filter(|(name, entries)| name.starts_with(start) && entries.iter().any(|it| limited.is_about(it)))
+            named.filter(|(name, entries)| {
+                name.starts_with(start) && entries.iter().any(|it| limited.caller.is_about(it))
+            })
         };
         let prefixes = own(PatternType::Prefixed).map(|(name, _)| name).chain([start]);
         let literals = own(PatternType::Literal).map(|(name, _)| name.to_owned());
@@ -159,10 +176,14 @@ impl Rights {
     }
 }
 
-impl Limited {
-    fn allows(&self, operation: Operation, (resource_type, name): (ResourceType, &str)) -> bool {
+impl Grantee {
+    pub fn may_describe(&self, acls: &Acls, topic: &str) -> bool {
+        self.allows(acls, Operation::Describe, Resource::Topic(topic).parts())
+    }
+
+    fn allows(&self, acls: &Acls, operation: Operation, (resource_type, name): (ResourceType, &str)) -> bool {
         let (mut is_covered, mut is_granted) = (false, false);
-        for entry in self.acls.covering(resource_type, name) {
+        for entry in acls.covering(resource_type, name) {
             is_covered = true;
             match entry.permission {
                 _ if !self.is_about(entry) => {}
@@ -171,17 +192,23 @@ impl Limited {
                 Permission::Allow => is_granted |= grants(entry.operation, operation),
             }
         }
-        is_granted || !is_covered && self.broker.fixed_settings.allow_everyone_if_no_acl_found
+        is_granted || !is_covered && self.may_use_uncovered
     }
 
     fn is_about(&self, Entry { principal, host, .. }: &Entry) -> bool {
         (principal == EVERY_USER || is_named(&self.principal, principal))
             && (host == WILDCARD || host.parse().is_ok_and(|host: IpAddr| host.to_canonical() == self.host))
     }
+}
+
+impl Limited {
+    fn allows(&self, operation: Operation, resource: (ResourceType, &str)) -> bool {
+        self.caller.allows(&self.acls, operation, resource)
+    }
 
     fn deny(&self, code: ErrorCode, right: fmt::Arguments<'_>) -> Refusal {
-        self.broker.log_denial(&self.principal, self.host, &self.request, right);
-        Refusal::new(code, format!("{} is not allowed {right}", self.principal))
+        self.broker.log_denial(&self.caller.principal, self.caller.host, &self.request, right);
+        Refusal::new(code, format!("{} is not allowed {right}", self.caller.principal))
     }
 }
 

@@ -12,7 +12,7 @@ pub use addresses::ClientListener;
 pub use authorizer::{Authorizer, SuperUsers};
 pub use security::{PortSasl, PortSecurity, PortTls, Protocol};
 
-use crate::{Address, ClientAuth, Listener, Secret, TopicSettings, Voter};
+use crate::{Address, ClientAuth, HostLimit, Listener, Secret, TopicSettings, Voter};
 
 const MIB: i32 = 1024 * 1024;
 
@@ -180,18 +180,38 @@ settings! {
 
         /// The most that one produced batch may decompress to.
         "message.max.decompressed.bytes" => message_max_decompressed_bytes: i32 = 64 * MIB, min 1;
+        /// The most produced batches that decompress at once among those that inflate unusually far, and the most
+        /// lookups by time that run at once.
+        "num.decompression.threads" => num_decompression_threads: i32 = 2, min 1, max 32;
         /// The largest Produce request. Other requests are also limited to 8 MiB.
         "socket.request.max.bytes" => socket_request_max_bytes: i32 = 100 * MIB, min 1;
-        /// The memory for requests being read and served. Connections wait while it is spent. -1 means no limit.
-        "queued.max.request.bytes" => queued_max_request_bytes: i64 = 256 << 20, min -1;
-        /// How long a client has to finish sending a request that it has begun.
+        /// The memory for clients' requests and replies in flight. See [limits.md](limits.md#memory). -1 means no limit.
+        "queued.max.request.bytes" => queued_max_request_bytes: i64 = 384 << 20, min -1;
+        /// How long a client has to finish sending a request that it has begun, or to read a reply.
         "request.frame.timeout.ms" => request_frame_timeout_ms: i64 = 30_000, min 1;
+        /// The most connections on all client listeners together. A low limit on open files lowers it.
+        "max.connections" => max_connections: i32 = 50_000, min 0;
+        /// The most of them from one address.
+        "max.connections.per.ip" => max_connections_per_ip: i32 = 20_000, min 0;
+        /// Other such limits for some addresses, each as `HOST:COUNT`. Names are resolved when the node starts.
+        "max.connections.per.ip.overrides" => max_connections_per_ip_overrides: Vec<HostLimit> = Vec::new();
+        /// The most connections to the peer port that have yet to prove themselves. One more closes the oldest. A low
+        /// limit on open files lowers it.
+        "peer.max.pending.connections" => peer_max_pending_connections: i32 = 256, min 1;
+        /// The most connections to the HTTP port. A low limit on open files lowers it.
+        "http.max.connections" => http_max_connections: i32 = 1000, min 1;
+        /// The largest body of an HTTP request, other than a module or a savepoint.
+        "http.max.body.bytes" => http_max_body_bytes: i32 = 2 * MIB, min 1;
+        /// The memory for the bodies of all HTTP requests in flight.
+        "http.queued.max.body.bytes" => http_queued_max_body_bytes: i32 = 64 * MIB, min 1;
         /// How long a connection may sit idle before it is closed.
         "connections.max.idle.ms" => connections_max_idle_ms: i64 = 600_000, min 1;
         /// The most record bytes in one fetch response. The first batch is sent whole even if it is larger.
         "fetch.max.bytes" => fetch_max_bytes: i32 = 55 * MIB, min 1024;
         /// The most incremental fetch sessions that are kept.
         "max.incremental.fetch.session.cache.slots" => max_incremental_fetch_session_cache_slots: i32 = 1000, min 0;
+        /// The most partitions in all of those sessions together.
+        "max.incremental.fetch.session.cache.partitions" => max_incremental_fetch_session_cache_partitions: i32 = 500_000, min 0;
         /// The threads that serve connections.
         "num.network.threads" => num_network_threads: i32 = 1, min 1, max 1024;
         /// The most threads that do blocking disk work.

@@ -1,6 +1,7 @@
 //! The HTTP port: the API under `/api/v1`, metrics, `/health` and the dashboard.
 
 mod assets;
+mod bodies;
 mod cluster;
 mod error;
 mod exact;
@@ -21,19 +22,19 @@ mod topics;
 mod why;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use schemars::JsonSchema;
 use serde::Serialize;
-use skidway_broker::Tls;
 
+use self::bodies::Bodies;
 use self::error::ApiError;
 pub(crate) use self::exact::Exact;
 use self::gate::{Gate, Visitor};
-use self::listener::{Peer, Port};
+use self::listener::Peer;
+pub(crate) use self::listener::Port;
 use crate::job::Jobs;
 use crate::observe::Observer;
 
@@ -44,17 +45,19 @@ struct Readiness {
 }
 
 /// `own_host` is the name under which the node advertises the API.
-pub(crate) async fn serve(listener: std::net::TcpListener, tls: Option<Arc<Tls>>, own_host: String, jobs: Arc<Jobs>) {
-    let deadline = Duration::from_millis(jobs.broker.settings().connection_authentication_timeout_ms as u64);
+pub(crate) async fn serve(port: Port, own_host: String, jobs: Arc<Jobs>) {
+    let settings = jobs.broker.settings();
     let observer = Observer::new(jobs.broker.clone());
     tokio::spawn(observer.clone().keep_history());
-    let own_names = origin::OwnNames::new(own_host, &jobs.broker.settings());
+    let own_names = origin::OwnNames::new(own_host, &settings);
     let of_jobs =
         jobs::routes().merge(job_insight::routes()).merge(modules::routes()).route("/queries", post(queries::run));
     let of_cluster = cluster::routes().merge(topics::routes()).merge(records::routes()).merge(groups::routes());
     let api = (of_cluster.route("/lineage", get(lineage::get)).with_state(observer.clone()))
         .merge(of_jobs.with_state(jobs.clone()))
         .route("/openapi.json", get(async || Json(openapi::document())))
+        .layer(DefaultBodyLimit::disable())
+        .layer(middleware::from_fn_with_state(Bodies::new(&settings), bodies::gather))
         .layer(middleware::from_fn_with_state(Arc::new(own_names), origin::refuse_foreign_pages));
     let routes = Router::new()
         .route("/health", get(health))
@@ -65,10 +68,7 @@ pub(crate) async fn serve(listener: std::net::TcpListener, tls: Option<Arc<Tls>>
         // It also answers for the routes and methods that do not exist.
         .layer(middleware::from_fn_with_state(Gate::new(jobs), gate::admit))
         .layer(middleware::map_response(origin::confine));
-    let serving = async {
-        axum::serve(Port::new(listener, tls, deadline)?, routes.into_make_service_with_connect_info::<Peer>()).await
-    };
-    if let Err(error) = serving.await {
+    if let Err(error) = port.serve(routes, settings).await {
         tracing::error!("the HTTP API has stopped: {error}");
     }
 }

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Serialize;
-use skidway_guest::Sandbox;
 
 use super::{ApiError, Visitor};
 use crate::job::Jobs;
@@ -22,7 +21,7 @@ pub(super) struct Uploaded {
 }
 
 pub(super) fn routes() -> Router<Arc<Jobs>> {
-    Router::new().route("/modules", post(upload).layer(DefaultBodyLimit::max(Sandbox::MAX_MODULE_BYTES)))
+    Router::new().route("/modules", post(upload))
 }
 
 async fn upload(

@@ -83,6 +83,21 @@ fn nested_json_is_read_as_producers_write_it() {
 }
 
 #[test]
+fn json_that_is_nested_too_deeply_is_a_bad_record_wherever_it_stands() {
+    let deep = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    assert_eq!(read(&json(), &[Int], format!(r#"{{"a":1,"unread":{}}}"#, deep(200))), r#"{"a":1}"#);
+    for (format, sql_type, message) in [
+        (json(), Int, r#"{"unread":@}"#),
+        (json(), Text, r#"{"a":@}"#),
+        (json(), array(row(Int, Text)), r#"{"a":[{"y":@}]}"#),
+        (debezium(false), Int, r#"{"op":"c","after":{"a":1},"source":@}"#),
+    ] {
+        let cause = read(&format, &[sql_type], message.replace('@', &deep(1_000_000)));
+        assert!(cause.contains("recursion limit"), "{message}: {cause:.200}");
+    }
+}
+
+#[test]
 fn a_bad_member_is_named_or_is_null_alone() {
     let with = |fail_on_missing_field, ignore_parse_errors| {
         Format::Json(JsonOptions { fail_on_missing_field, ignore_parse_errors, ..JsonOptions::default() })

@@ -2,7 +2,7 @@
 //!
 //! `kafka-protocol` allocates an array from its claimed length before it reads an entry, so four hostile bytes can
 //! abort the process. Everything from a socket is therefore decoded through this module, which lets a claim through
-//! only if the frame has a byte left for each entry.
+//! only if the frame has a byte left for each entry, and caps the fields of a request.
 
 mod bounded;
 mod produce;
@@ -17,8 +17,10 @@ use crate::messages::{ApiKey, ProduceRequest, RequestHeader};
 
 /// The largest frame of any request but Produce, whose decoded form does not grow with its records.
 pub const MAX_FRAME_BYTES: usize = 8 * 1024 * 1024;
-/// How many times larger than its frame a decoded request other than Produce can be.
-pub const DECODED_SIZE_FACTOR: usize = 40;
+/// The most numbers and lengths in such a request. A Fetch has about seven for each partition.
+pub const MAX_FIELDS: usize = 1 << 20;
+/// The most memory that a field takes once it is decoded. Most take a quarter of this.
+pub const MAX_FIELD_BYTES: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GuardError {
@@ -59,18 +61,23 @@ pub fn decode_header(frame: &mut Bytes) -> Result<RequestHeader, GuardError> {
 }
 
 /// Decodes a request's body. Its strings and records share the body's memory.
-pub fn decode<R: Request>(mut body: Bytes, version: i16) -> Result<R, GuardError> {
+pub fn decode<R: Request>(body: Bytes, version: i16) -> Result<R, GuardError> {
+    decode_counted(body, version).map(|(request, _)| request)
+}
+
+/// As [`decode`], and also gives the number of fields.
+pub fn decode_counted<R: Request>(mut body: Bytes, version: i16) -> Result<(R, usize), GuardError> {
     if !(R::VERSIONS.min..=R::VERSIONS.max).contains(&version) {
         return Err(GuardError::UnsupportedVersion(version));
     }
     if R::KEY == ProduceRequest::KEY {
-        produce::walk(&body, version)?;
-        return R::decode(&mut body, version).map_err(malformed);
+        let fields = produce::walk(&body, version)?;
+        return Ok((R::decode(&mut body, version).map_err(malformed)?, fields));
     }
     if body.len() > MAX_FRAME_BYTES {
         return Err(GuardError::TooLarge(body.len()));
     }
-    decode_message(body, version, is_flexible::<R>(version))
+    decode_within(body, version, is_flexible::<R>(version), MAX_FIELDS)
 }
 
 /// Decodes the body of the response to `R`.
@@ -80,15 +87,26 @@ pub fn decode_response<R: Request>(body: Bytes, version: i16) -> Result<R::Respo
 
 /// Decodes a message that travels inside another one's bytes, such as a consumer's subscription. `flexible` says
 /// whether this version uses compact lengths and tagged fields.
-pub fn decode_message<M: Decodable>(mut body: Bytes, version: i16, flexible: bool) -> Result<M, GuardError> {
-    let mut bounded = Bounded::new(body.clone(), flexible);
-    let message = M::decode(&mut bounded, version).map_err(malformed)?;
+pub fn decode_message<M: Decodable>(body: Bytes, version: i16, flexible: bool) -> Result<M, GuardError> {
+    decode_within(body, version, flexible, usize::MAX).map(|(message, _)| message)
+}
+
+fn decode_within<M: Decodable>(
+    mut body: Bytes,
+    version: i16,
+    flexible: bool,
+    max_fields: usize,
+) -> Result<(M, usize), GuardError> {
+    let mut bounded = Bounded::new(body.clone(), flexible, max_fields);
+    let message = M::decode(&mut bounded, version);
+    let fields = bounded.fields().ok_or(GuardError::TooMany { what: "fields", limit: max_fields })?;
+    let message = message.map_err(malformed)?;
     if !bounded.has_clamped() {
-        return Ok(message);
+        return Ok((message, fields));
     }
-    // A clamped length cannot be satisfied, so what was clamped were plain numbers, and every length is true.
+    // An array of a clamped length cannot be satisfied, so every array's length is true.
     drop(message);
-    M::decode(&mut body, version).map_err(malformed)
+    Ok((M::decode(&mut body, version).map_err(malformed)?, fields))
 }
 
 fn is_flexible<R: Request>(version: i16) -> bool {

@@ -7,9 +7,11 @@ use crate::messages::ProduceRequest;
 
 /// Topics and partitions together. Decoded, this many take about 6 MiB.
 const MAX_ENTRIES: usize = 65_536;
+const FIELDS_IN_ENTRY: usize = 3;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
-pub(super) fn walk(body: &[u8], version: i16) -> Result<(), GuardError> {
+/// Gives about the number of fields.
+pub(super) fn walk(body: &[u8], version: i16) -> Result<usize, GuardError> {
     let mut walk = Walk::new(body, is_flexible::<ProduceRequest>(version));
     let mut entries = 0_usize;
     let mut count = |walk: &mut Walk| {
@@ -32,5 +34,5 @@ pub(super) fn walk(body: &[u8], version: i16) -> Result<(), GuardError> {
         }
         walk.tagged_fields()?;
     }
-    walk.tagged_fields()
+    walk.tagged_fields().map(|()| entries * FIELDS_IN_ENTRY)
 }

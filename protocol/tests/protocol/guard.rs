@@ -95,6 +95,37 @@ fn a_metadata_request_for_two_billion_topics_is_refused() {
 }
 
 #[test]
+fn a_request_of_the_greatest_size_cannot_claim_or_hold_more_than_its_fields_allow() {
+    let most = (guard::MAX_FIELDS * guard::MAX_FIELD_BYTES) as u64;
+    let filled =
+        |count: &[u8], entry: &[u8]| [count, &entry.repeat((guard::MAX_FRAME_BYTES - 8) / entry.len())].concat();
+    for (version, body) in [
+        (1, filled(&4_000_000_i32.to_be_bytes(), &[0, 0])),
+        (9, filled(&[0x80, 0x80, 0xc0, 0x03], &[1, 0])),
+        // As many topics as may be claimed, each with a tagged field, which costs the most.
+        (9, filled(&[0x80, 0x80, 0x10], &[1, 1, 0, 0])),
+    ] {
+        let body = Bytes::from(body);
+        let (outcome, peak) = peak_bytes(|| guard::decode::<MetadataRequest>(body, version).map(drop));
+        assert_eq!(outcome, Err(GuardError::TooMany { what: "fields", limit: guard::MAX_FIELDS }));
+        assert!(peak <= most, "version {version} held {peak} bytes");
+    }
+}
+
+#[test]
+fn bytes_may_be_longer_than_any_array() {
+    for length in guard::MAX_FIELDS - 2..guard::MAX_FIELDS + 3 {
+        let protocol = JoinGroupRequestProtocol::default().with_metadata(vec![0xff; length].into());
+        let request = JoinGroupRequest::default().with_session_timeout_ms(i32::MAX).with_protocols(vec![protocol; 3]);
+        for version in [0, 9] {
+            let body = encoded(&request, version);
+            assert!(guard::decode::<JoinGroupRequest>(body.clone(), version) == Ok(request.clone()));
+            assert!(guard::decode::<JoinGroupRequest>(body.slice(..body.len() - 4), version).is_err());
+        }
+    }
+}
+
+#[test]
 fn only_produce_may_be_large_and_its_entries_are_capped() {
     static RECORDS: [u8; 9 << 20] = [0; 9 << 20];
     for version in [3, 13] {

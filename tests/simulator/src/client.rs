@@ -194,12 +194,7 @@ impl Client {
 /// As the real listener does, this hangs up on clients until the node has started.
 async fn serve(broker: Arc<Broker>, frame: Bytes) -> Option<Vec<u8>> {
     futures_util::FutureExt::now_or_never(broker.ready())?;
-    let client = skidway_broker::Client {
-        listener: "PLAINTEXT".into(),
-        address: ([127, 0, 0, 1], 1).into(),
-        principal: Principal::Anonymous,
-        mute: Default::default(),
-    };
+    let client = skidway_broker::Client::new("PLAINTEXT".into(), ([127, 0, 0, 1], 1).into(), Principal::Anonymous);
     let reply = match broker.answer(&Arc::new(client), frame).await.expect("the client sends only valid requests") {
         Answer::Now(reply) => reply,
         Answer::Later(reply) => reply.await.expect("a reply can be encoded"),

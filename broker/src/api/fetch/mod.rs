@@ -7,6 +7,7 @@ mod encode;
 mod session;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 
 use skidway_protocol::messages::FetchRequest;
 use skidway_protocol::{ErrorCode, Isolation, NodeId};
@@ -17,6 +18,10 @@ use session::{Key, Session};
 use super::{Answer, Call, Hangup};
 use crate::metadata::{Flow, Image};
 use crate::replica::{Fetched, ReadRequest};
+
+/// A reply takes in no further partition once its records weigh this much, since a reader may be slow to take it.
+const MAX_WEIGHT_BYTES: usize = 4 << 20;
+const RATIONED_WEIGHT_BYTES: usize = 128 << 10;
 
 type Outcome = Result<Fetched, ErrorCode>;
 
@@ -67,6 +72,8 @@ impl Reader<'_> {
         outcomes: &mut BTreeMap<Key, Outcome>,
     ) -> (usize, bool) {
         let image = self.call.broker.image();
+        let is_rationed = self.call.client.is_rationed.load(Ordering::Relaxed);
+        let mut room = if is_rationed { RATIONED_WEIGHT_BYTES } else { MAX_WEIGHT_BYTES };
         let (mut bytes, mut urgent) = (0, false);
         for key in session.take_due() {
             let watch = session.watch.clone();
@@ -75,7 +82,7 @@ impl Reader<'_> {
                     offset: entry.offset,
                     leader_epoch: entry.leader_epoch,
                     last_epoch: entry.last_epoch,
-                    max_bytes: entry.max_bytes.min(max_bytes.saturating_sub(bytes)),
+                    max_bytes: if room == 0 { 0 } else { entry.max_bytes.min(max_bytes.saturating_sub(bytes)) },
                     at_least_one: bytes == 0,
                     isolation: self.isolation,
                     follower_may_serve: self.rack.is_some(),
@@ -94,7 +101,8 @@ impl Reader<'_> {
             if ends_wait || outcome.as_ref().is_ok_and(|fetched| fetched.has_more) {
                 session.keep_due(key.clone());
             }
-            urgent |= ends_wait;
+            room = room.saturating_sub(outcome.as_ref().map_or(0, |fetched| fetched.records.weight()));
+            urgent |= ends_wait || room == 0;
             bytes += outcome.as_ref().map_or(0, |fetched| fetched.records.len());
             outcomes.insert(key, outcome);
         }

@@ -22,6 +22,8 @@ const OPEN_EPOCH: i32 = 0;
 const CLOSE_EPOCH: i32 = -1;
 /// A full cache gives up a session only if it was unused for this long.
 const EVICT_AFTER_MS: u64 = 120_000;
+/// No topic has a longer one.
+const MAX_NAME_BYTES: usize = 249;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TopicKey {
@@ -57,9 +59,15 @@ pub(super) struct Session {
     due: BTreeSet<Key>,
 }
 
-/// Holds the sessions that are between requests, with the time of the last.
 #[derive(Default)]
-pub(crate) struct FetchSessions(Mutex<BTreeMap<i32, (Option<Session>, u64)>>);
+pub(crate) struct FetchSessions(Mutex<BTreeMap<i32, Slot>>);
+
+struct Slot {
+    /// None during a request.
+    session: Option<Session>,
+    used_ms: u64,
+    partitions: usize,
+}
 
 impl FetchSessions {
     pub(super) fn check_out(&self, call: &Call, request: &FetchRequest) -> Result<Session, ErrorCode> {
@@ -73,7 +81,7 @@ impl FetchSessions {
             }
             (id, epoch) => {
                 let mut sessions = self.0.lock();
-                let (slot, _) = sessions.get_mut(&id).ok_or(ErrorCode::FetchSessionIdNotFound)?;
+                let slot = &mut sessions.get_mut(&id).ok_or(ErrorCode::FetchSessionIdNotFound)?.session;
                 if slot.as_ref().is_some_and(|session| session.next_epoch == epoch && session.uses_ids != uses_ids) {
                     return Err(ErrorCode::FetchSessionTopicIdError);
                 }
@@ -81,11 +89,15 @@ impl FetchSessions {
             }
         };
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
+        let before = session.entries.len();
         session.update(request, uses_ids);
         // A client could otherwise grow a session without end, with partitions that do not exist.
-        if session.entries.len() > call.broker.fixed_settings.cluster_max_partitions as usize && session.id != 0 {
-            self.0.lock().remove(&session.id);
-            return Err(ErrorCode::FetchSessionIdNotFound);
+        let has_long_name = || request.topics.iter().any(|topic| topic.topic.len() > MAX_NAME_BYTES);
+        if session.id != 0 && (has_long_name() || (session.entries.len() != before && !self.resize(call, &session))) {
+            self.0.lock().remove(&std::mem::take(&mut session.id));
+            if request.session_epoch != OPEN_EPOCH {
+                return Err(ErrorCode::FetchSessionIdNotFound);
+            }
         }
         if session.is_empty() {
             self.0.lock().remove(&std::mem::take(&mut session.id));
@@ -94,23 +106,32 @@ impl FetchSessions {
     }
 
     pub(super) fn check_in(&self, session: Session, now_ms: u64) {
-        if session.id != 0 {
-            let id = session.id;
-            self.0.lock().entry(id).and_modify(|slot| *slot = (Some(session), now_ms));
+        if session.id != 0
+            && let Some(slot) = self.0.lock().get_mut(&session.id)
+        {
+            (slot.session, slot.used_ms) = (Some(session), now_ms);
         }
+    }
+
+    /// Says whether all sessions still fit.
+    fn resize(&self, call: &Call, session: &Session) -> bool {
+        let mut sessions = self.0.lock();
+        sessions.entry(session.id).and_modify(|slot| slot.partitions = session.entries.len());
+        let limit = call.broker.fixed_settings.max_incremental_fetch_session_cache_partitions as usize;
+        sessions.values().map(|slot| slot.partitions).sum::<usize>() <= limit
     }
 
     /// A new session's id, or zero if the cache is full of sessions in use.
     fn reserve(&self, call: &Call) -> i32 {
         let (host, mut sessions) = (&call.broker.host, self.0.lock());
         let now_ms = host.monotonic_ms();
-        sessions.retain(|_, (_, used_ms)| now_ms - (*used_ms).min(now_ms) < EVICT_AFTER_MS);
+        sessions.retain(|_, slot| now_ms.saturating_sub(slot.used_ms) < EVICT_AFTER_MS);
         let id = (host.random() >> 33) as i32;
         let is_full = sessions.len() >= call.broker.fixed_settings.max_incremental_fetch_session_cache_slots as usize;
         if is_full || id == 0 || sessions.contains_key(&id) {
             return 0;
         }
-        sessions.insert(id, (None, now_ms));
+        sessions.insert(id, Slot { session: None, used_ms: now_ms, partitions: 0 });
         id
     }
 }

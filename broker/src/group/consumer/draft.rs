@@ -83,8 +83,10 @@ impl<'a> Draft<'a> {
         let mut needs_new_target = false;
         if let Some(new) = subscription {
             let old = self.group.members.get(id).map(|member| &member.subscription);
-            needs_new_target = old
-                .is_none_or(|old| (&old.topics, &old.regex, &old.assignor) != (&new.topics, &new.regex, &new.assignor));
+            needs_new_target = old.is_none_or(|old| {
+                (&old.topics, &old.regex, &old.grantee, &old.assignor)
+                    != (&new.topics, &new.regex, &new.grantee, &new.assignor)
+            });
             if old != Some(&new) {
                 self.apply(Change::Member(id.clone(), Some(new)));
             }

@@ -117,8 +117,8 @@ impl Draft<'_> {
         let progress = self.advance(step.image, &id, subscription, owned.as_ref());
 
         let has_all_fields = request.rebalance_timeout_ms >= 0 && owned.is_some();
-        // What it may see of its pattern's topics changes with the ACLs, and not with the assignment.
-        let may_see_more = client.is_limited && self.group.members[&id].subscription.regex.is_some();
+        // A reply hides what the member may not see at that moment, so it may not have been told everything.
+        let may_see_more = self.group.members[&id].subscription.grantee.is_some();
         let is_news = has_all_fields || may_see_more || told.as_ref() != Some(&progress.assigned);
         let interval_ms = self.limits.consumer_heartbeat_interval_ms;
         let is_waiting = progress.standing == Standing::Waiting;
@@ -183,7 +183,8 @@ fn updated(old: Option<&Subscription>, request: &Request, client: Client<'_>) ->
         || request.rack_id.is_some()
         || request.subscribed_topic_names.is_some()
         || request.subscribed_topic_regex.is_some()
-        || request.server_assignor.is_some();
+        || request.server_assignor.is_some()
+        || old.is_some_and(|old| old.regex.is_some() && old.grantee.as_ref() != client.grantee);
     if !has_fields {
         return None;
     }
@@ -202,6 +203,7 @@ fn updated(old: Option<&Subscription>, request: &Request, client: Client<'_>) ->
     if let Some(pattern) = &request.subscribed_topic_regex {
         new.regex = (!pattern.is_empty()).then(|| owned(pattern));
     }
+    new.grantee = client.grantee.filter(|_| new.regex.is_some()).cloned();
     Some(new)
 }
 

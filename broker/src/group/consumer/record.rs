@@ -7,9 +7,11 @@ use std::sync::Arc;
 use skidway_protocol::{PartitionId, TopicId};
 
 use crate::coordinator::machine::Encoded;
-use crate::coordinator::wire::{Malformed, Reader, Style, TooLong, Writer};
+use crate::coordinator::wire::{FIRST_OWN_TAG, Malformed, Reader, Style, TooLong, Writer};
 use crate::group::classic::Protocol;
+use crate::security::{Grantee, Principal};
 
+const GRANTEE_TAG: u32 = FIRST_OWN_TAG;
 const EPOCH_KEY: i16 = 3;
 const MEMBER_KEY: i16 = 5;
 const TARGET_EPOCH_KEY: i16 = 6;
@@ -41,6 +43,8 @@ pub(crate) struct Subscription {
     pub client_host: Arc<str>,
     pub topics: BTreeSet<Arc<str>>,
     pub regex: Option<Arc<str>>,
+    /// Whose rights narrow what the pattern matches.
+    pub grantee: Option<Grantee>,
     pub rebalance_timeout_ms: i32,
     pub assignor: Option<Arc<str>>,
     /// Set for a member that speaks the classic protocol.
@@ -172,6 +176,10 @@ fn write_subscription<'w>(value: &'w mut Writer, member: &Subscription) -> &'w m
             field.array(&classic.protocols, |field, offer| field.string(&offer.name).bytes(&offer.metadata).no_tags());
             field.no_tags()
         });
+        tags.add(GRANTEE_TAG, member.grantee.as_ref(), |field, Grantee { principal, host, may_use_uncovered }| {
+            let user = (*principal != Principal::Anonymous).then(|| principal.name());
+            field.nullable_string(user).string(&host.to_string()).i8((*may_use_uncovered).into())
+        });
     })
 }
 
@@ -185,6 +193,7 @@ fn read_subscription(value: &mut Reader<'_>) -> Result<Subscription, Malformed> 
         regex: value.nullable_string()?,
         rebalance_timeout_ms: value.i32()?,
         assignor: value.nullable_string()?,
+        grantee: None,
         classic: None,
     };
     value.tags(|tag, field| {
@@ -195,6 +204,12 @@ fn read_subscription(value: &mut Reader<'_>) -> Result<Subscription, Malformed> 
                 field.skip_tags().map(|()| protocol)
             })?;
             member.classic = Some(ClassicTerms { session_timeout_ms, protocols });
+        } else if tag == GRANTEE_TAG {
+            member.grantee = Some(Grantee {
+                principal: field.nullable_string()?.map_or(Principal::Anonymous, Principal::User),
+                host: field.string()?.parse().map_err(|_| Malformed::Text)?,
+                may_use_uncovered: field.i8()? != 0,
+            });
         }
         Ok(())
     })?;

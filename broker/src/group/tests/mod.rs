@@ -24,7 +24,7 @@ const SESSION_MS: u64 = 10_000;
 const REBALANCE_MS: u64 = 30_000;
 const RETENTION_MS: u64 = 1_000_000;
 const SWEEP_MS: u64 = 100_000;
-const CLIENT: Client<'_> = Client { id: "client", host: "/127.0.0.1", is_limited: false };
+const CLIENT: Client<'_> = Client { id: "client", host: "/127.0.0.1", grantee: None };
 const LIMITS: Limits = Limits {
     max_groups: 3,
     classic_max_size: 3,

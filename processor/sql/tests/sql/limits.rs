@@ -48,6 +48,28 @@ fn the_longest_chain_is_refused_even_inside_syntax_that_is_not_understood() {
 }
 
 #[test]
+fn deep_types_and_long_chains_of_any_kind_never_overflow_the_stack() {
+    for (open, close) in [("ARRAY<", " >"), ("ROW<a ", " >"), ("MAP<INT, ", " >"), ("", " ARRAY")] {
+        let deep = nested(open, "INT", close, 10_000);
+        for statements in [table("d", &format!("a {deep}")), selecting(&format!("CAST(NULL AS {deep})"))] {
+            assert!(compile(&script(&statements)).is_err_and(|error| error.line > 0), "{open}{close}");
+        }
+    }
+    assert_too_much(&selecting(&nested("ARRAY[", "n", "]", 10_000)), "too deeply");
+    for link in [" AND n > 0", " OR n > 0"] {
+        assert!(compile(&script(&(selecting("n") + " WHERE n > 0" + &link.repeat(20_000)))).is_ok());
+    }
+    for (first, link) in [("n", " IS NULL"), ("'a'", " || 'a'"), ("ARRAY[n]", "[1]"), ("n", ".n"), ("n", "::INT")] {
+        assert!(compile(&script(&selecting(&nested("", first, link, 30_000)))).is_err(), "{link}");
+    }
+    for link in [" UNION SELECT n FROM t", " EXCEPT SELECT n FROM t", " CROSS JOIN t"] {
+        assert!(compile(&script(&(selecting("1") + &link.repeat(15_000)))).is_err(), "{link}");
+    }
+    let views = (0..9_000).map(|level| format!("CREATE VIEW v{} AS SELECT DISTINCT n FROM v{level};", level + 1));
+    assert_too_much(&format!("CREATE VIEW v0 AS SELECT * FROM t; {}", views.collect::<String>()), "more than");
+}
+
+#[test]
 fn a_huge_script_is_refused() {
     assert_too_much(&" ".repeat(1 << 20), "the limit is 1048576");
     assert_too_much(&";".repeat(100_000), "more than 100000");
