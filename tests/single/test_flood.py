@@ -75,10 +75,12 @@ def pester(nuisances: list[Nuisance], over: threading.Event) -> None:
 
 def send_bombs(address: str, batch: bytes, over: threading.Event) -> int:
     sent = 0
-    with Partition(address, "bombed") as partition:
-        while not over.is_set():
-            assert partition.produce(batch).error_code == Error.MESSAGE_TOO_LARGE
-            sent += 1
+    while not over.is_set():
+        # It is cut off if it waits for its turn while memory is short.
+        with Partition(address, "bombed") as partition, suppress(ConnectionError):
+            while not over.is_set():
+                assert partition.produce(batch).error_code == Error.MESSAGE_TOO_LARGE
+                sent += 1
     return sent
 
 
@@ -139,6 +141,7 @@ def test_a_flood_leaves_the_node_small_and_a_good_client_whole(
         f"peak {peak / 1e6:.0f} MB; {bombed} bombs; readers cut off {sum(each.cut_off for each in readers)} times and "
         f"senders {sum(each.cut_off for each in senders)}; {len(written)} good records, the slowest in {slowest:.1f} s"
     )
+    assert bombed > bombers
     assert peak < (1e9 if full_size else 300e6)
     assert all(connection.call("ApiVersions", 0).error_code == Error.NONE for connection in idle)
     assert partitions.end_offsets(node.address, "good") == [len(written)]

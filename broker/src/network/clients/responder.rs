@@ -23,6 +23,8 @@ const MAX_AWAITED_REPLIES: usize = 256;
 const MAX_AWAITED_BYTES: usize = 8 << 20;
 /// Replies to requests that arrived together are written together, up to this size.
 const MAX_GATHERED_BYTES: usize = 32 << 10;
+/// A client whose requests keep coming lets the others have the thread after this long.
+const TURN_US: u64 = 2000;
 
 pub(super) struct Responder {
     link: Arc<Link>,
@@ -32,11 +34,13 @@ pub(super) struct Responder {
     /// Later replies, in order, starting with one that waits for replication. Each has its weight.
     awaited: VecDeque<(BoxFuture<'static, Result<Reply, Hangup>>, usize)>,
     awaited_bytes: usize,
+    /// The time spent on requests since the last pause.
+    turn_us: u64,
 }
 
 impl Responder {
     pub fn new(link: Arc<Link>, sink: Sink) -> Self {
-        Self { link, sink, gathered: Reply::default(), awaited: VecDeque::new(), awaited_bytes: 0 }
+        Self { link, sink, gathered: Reply::default(), awaited: VecDeque::new(), awaited_bytes: 0, turn_us: 0 }
     }
 
     pub async fn run(mut self, mut queue: mpsc::Receiver<Request>) -> Result<(), Hangup> {
@@ -44,6 +48,13 @@ impl Responder {
             while let Some(frame) = self.next_frame(&mut queue).await? {
                 self.link.busy.store(true, Ordering::Relaxed);
                 self.handle(frame).await?;
+                if queue.is_empty() {
+                    self.turn_us = 0;
+                } else if self.turn_us >= TURN_US {
+                    self.turn_us = 0;
+                    self.write(0).await?;
+                    tokio::task::yield_now().await;
+                }
             }
             Ok(())
         };
@@ -139,8 +150,10 @@ impl Responder {
         };
         drop((share, decoded));
         link.dequeue(queued_bytes);
+        let spent_us = broker.host.monotonic_us() - started_us;
+        self.turn_us += spent_us;
         if !matches!(answer, Answer::Later(_)) {
-            metrics.time_request(key, broker.host.monotonic_us() - started_us);
+            metrics.time_request(key, spent_us);
         }
         if let (Answer::Now(reply), true) = (&answer, is(ApiKey::Fetch)) {
             metrics.fetched_bytes.inc_by(reply.size() as u64);
