@@ -255,3 +255,18 @@ fn read_holdings(value: &mut Reader<'_>, default_epoch: i32) -> Result<Holdings,
     })?;
     Ok(topics.into_iter().flatten().collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_coordinator_knows_whose_rights_narrow_a_pattern() {
+        for (principal, may_use_uncovered) in [(Principal::Anonymous, true), (Principal::User("ann".into()), false)] {
+            let grantee = Grantee { principal, host: "::1".parse().unwrap(), may_use_uncovered };
+            let member = Subscription { regex: Some(".*".into()), grantee: Some(grantee), ..Subscription::default() };
+            let bytes = write_subscription(&mut Writer::new(0, Style::Flexible), &member).finish().unwrap();
+            assert_eq!(read_subscription(&mut Reader::open_value(&bytes, 0, 0).unwrap().1), Ok(member));
+        }
+    }
+}

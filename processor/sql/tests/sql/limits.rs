@@ -66,7 +66,11 @@ fn deep_types_and_long_chains_of_any_kind_never_overflow_the_stack() {
         assert!(compile(&script(&(selecting("1") + &link.repeat(15_000)))).is_err(), "{link}");
     }
     let views = (0..9_000).map(|level| format!("CREATE VIEW v{} AS SELECT DISTINCT n FROM v{level};", level + 1));
-    assert_too_much(&format!("CREATE VIEW v0 AS SELECT * FROM t; {}", views.collect::<String>()), "more than");
+    let views: String = views.collect();
+    assert_too_much(
+        &format!("CREATE VIEW v0 AS SELECT * FROM t; {views} INSERT INTO o SELECT n FROM v9000"),
+        "more than",
+    );
 }
 
 #[test]
@@ -98,6 +102,7 @@ fn long_lists_and_the_deepest_expression_run_on_an_ordinary_stack() {
     let list: Vec<_> = (2..5_000).map(|number| number.to_string()).collect();
     for (value, expected) in [
         (nested("", "n", " + n", 199), [200, 999_800]),
+        ("IF(CONCAT(REPEAT('[', n), REPEAT(']', n)) IS JSON, 1, 0)".into(), [1, 0]),
         (format!("IF(n IN ({}), 1, 0)", list.join(", ")), [0, 1]),
         (format!("IF(n = {}, 1, 0)", list.join(" OR n = ")), [0, 1]),
     ] {
