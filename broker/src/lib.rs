@@ -37,6 +37,8 @@ pub use latest::Latest;
 pub use local::{CommittedRead, NodeHandler, OffsetQuery, TaskHandler};
 pub use metrics::{LATENCY_BOUNDS, Traffic};
 pub use network::{Server, ServerOptions, Tls, is_refusal};
+#[cfg(feature = "fuzzing")]
+pub use peer::fuzzing;
 pub use peer::{PeerError, Transport};
 pub use quorum::{MemberState, QuorumState};
 pub use quota::Mute;

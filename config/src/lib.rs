@@ -29,6 +29,8 @@ pub use load::{Flag, Loaded, Loader};
 pub use node::{
     Authorizer, ClientListener, LogFormat, NodeSettings, PortSasl, PortSecurity, PortTls, Protocol, SuperUsers,
 };
+#[cfg(feature = "fuzzing")]
+pub use properties::{Property, parse as parse_properties};
 pub use reference::reference;
 pub use secret::Secret;
 pub use table::Setting;

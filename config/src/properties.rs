@@ -6,15 +6,15 @@
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Property {
+pub struct Property {
     /// Where the property begins, from 1.
-    pub(crate) line: usize,
-    pub(crate) name: String,
-    pub(crate) value: String,
+    pub line: usize,
+    pub name: String,
+    pub value: String,
 }
 
 /// The error is a line and a cause.
-pub(crate) fn parse(bytes: &[u8]) -> Result<Vec<Property>, (usize, String)> {
+pub fn parse(bytes: &[u8]) -> Result<Vec<Property>, (usize, String)> {
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return Err((1, "the file is UTF-16; save it as UTF-8".to_owned()));
     }

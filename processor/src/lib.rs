@@ -9,6 +9,8 @@ mod dead_letter;
 pub mod facts;
 mod failure;
 mod format;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod host;
 mod key;
 mod log;

@@ -19,6 +19,10 @@ macro_rules! calls {
             }
         }
 
+        #[cfg(feature = "fuzzing")]
+        pub(super) const PARSERS: &[super::fuzzing::Parser] =
+            &[$(super::fuzzing::request::<$request>, super::fuzzing::reply::<$request>,)*];
+
         pub(super) async fn dispatch(broker: &Arc<Broker>, kind: u8, body: &[u8]) -> Result<Reply, &'static str> {
             match kind {
                 $($kind => answer::<$request>(broker, body).await,)*

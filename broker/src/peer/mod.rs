@@ -4,6 +4,8 @@
 //! body and any attached record bytes. A call whose shape changes gets a new kind; kinds are never reused.
 
 mod calls;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 
 use std::io;
 use std::pin::pin;
@@ -126,11 +128,7 @@ impl Broker {
         };
         let malformed = || PeerError::Malformed(address.to_owned());
         match bytes.split_first().ok_or_else(malformed)? {
-            (&ANSWERED, body) => {
-                let (mut reply, attached) = postcard::take_from_bytes(body).map_err(|_| malformed())?;
-                R::attach(&mut reply, bytes.slice(bytes.len() - attached.len()..));
-                Ok(reply)
-            }
+            (&ANSWERED, _) => decode_reply::<R>(bytes.slice(1..)).map_err(|_| malformed()),
             (_, reason) => Err(PeerError::Rejected(address.to_owned(), String::from_utf8_lossy(reason).into_owned())),
         }
     }
@@ -167,6 +165,12 @@ impl Broker {
         let registered = || self.quorum.image().members.get(&node)?.address.clone();
         configured.or_else(registered).or_else(|| self.quorum.return_address(node))
     }
+}
+
+fn decode_reply<R: Rpc>(body: Bytes) -> postcard::Result<R::Reply> {
+    let (mut reply, attached) = postcard::take_from_bytes(&body)?;
+    R::attach(&mut reply, body.slice(body.len() - attached.len()..));
+    Ok(reply)
 }
 
 fn answer<R: Rpc>(broker: &Arc<Broker>, body: &[u8]) -> BoxFuture<'static, Result<Reply, &'static str>> {

@@ -46,6 +46,12 @@ impl Rpc for RaftMessages {
     }
 }
 
+#[cfg(feature = "fuzzing")]
+pub(crate) fn rewrite_message(bytes: Bytes) -> Result<Vec<u8>, String> {
+    let message = Message::parse_from_carllerche_bytes(&bytes);
+    message.and_then(|message| message.write_to_bytes()).map_err(|error| error.to_string())
+}
+
 /// Only the controller proposes, so no other kind has any business arriving.
 fn is_sent_between_nodes(message: &Message) -> bool {
     use MessageType::*;

@@ -20,6 +20,8 @@ use uuid::Uuid;
 
 pub(crate) use founding::{Hello, JoinRequest};
 pub(crate) use links::RaftMessages;
+#[cfg(feature = "fuzzing")]
+pub(crate) use links::rewrite_message;
 
 use crate::Broker;
 use crate::host::Lane;

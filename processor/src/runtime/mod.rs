@@ -17,6 +17,8 @@ mod coordinator;
 mod crew;
 mod exchange;
 mod feed;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod gate;
 mod inquiry;
 mod job;
