@@ -46,12 +46,13 @@ fn seeds() -> Vec<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut guess = || {
         // 1 is the version of those that have one, and 16 the length of an id.
-        let mut bytes = vec![u8::from(random.bool())];
+        let (mut bytes, choices) = (vec![u8::from(random.bool())], random.u8(10..40));
         while bytes.len() < 200 {
-            match random.u8(..12) {
+            match random.u8(..choices) {
                 0..3 => bytes.extend([16; 17]),
                 3 => bytes.push(random.u8(..16)),
-                small => bytes.push(small % 3),
+                small @ 4..12 => bytes.push(small % 3),
+                _ => bytes.push(0),
             }
         }
         bytes.drain(..random.usize(..2));

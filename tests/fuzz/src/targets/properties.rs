@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use skidway_config::{
-    ClientSettings, LoadError, Loader, NodeSettings, Origin, Property, TopicSettings, parse_properties,
+    ClientSettings, LoadError, Loader, NodeSettings, Origin, Property, Setting, TopicSettings, parse_properties,
 };
 use tempfile::NamedTempFile;
 
@@ -55,13 +55,9 @@ fn check(input: &[u8]) -> Verdict {
 }
 
 fn check_for_topic(Property { name, value, .. }: &Property) {
-    let Some(name) = TopicSettings::default()
-        .list(&BTreeMap::new())
-        .into_iter()
-        .find_map(|setting| (setting.name == name || setting.node_name == Some(name)).then_some(setting.name))
-    else {
-        return;
-    };
+    static KNOWN: LazyLock<Vec<Setting>> = LazyLock::new(|| DEFAULTS.topic_defaults.list(&BTreeMap::new()));
+    let known = KNOWN.iter().find(|setting| setting.name == name || setting.node_name == Some(name));
+    let Some(&Setting { name, .. }) = known else { return };
     let listed = |value: &str| {
         let overrides = BTreeMap::from([(name.to_owned(), value.to_owned())]);
         let settings = TopicSettings::resolve(&DEFAULTS, &overrides).ok()?;

@@ -44,12 +44,23 @@ fn check(input: &[u8]) -> Verdict {
     for written in encode(&json(), layout, &columns).expect("what was read can be written as JSON") {
         serde_json::from_slice::<serde_json::Value>(&written).expect("what is written as JSON is JSON");
     }
-    let written = encode(format, layout, &columns).expect("what was read can be written");
-    let (outcomes, again) = decode(format, layout, &[], &Vec::from_iter(written.iter().map(Vec::as_slice)));
-    let shown = || Vec::from_iter(written.iter().map(|message| message.escape_ascii().to_string()));
-    assert!(outcomes.iter().all(|outcome| *outcome == Ok(1)), "{outcomes:?} for {:?}", shown());
-    assert!(encode(format, layout, &again).as_ref() == Ok(&written), "{:?} changes to {again:?}", shown());
+    let mut written = encode(format, layout, &columns).expect("what was read can be written");
+    // CSV cannot tell NULL from an array of one NULL, so its first trip may change a row.
+    if matches!(format, Format::Csv(_)) {
+        written = rewritten(format, layout, &written);
+    }
+    assert_eq!(shown(&rewritten(format, layout, &written)), shown(&written));
     Ok(())
+}
+
+fn rewritten(format: &Format, layout: &[Column], messages: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let (outcomes, columns) = decode(format, layout, &[], &Vec::from_iter(messages.iter().map(Vec::as_slice)));
+    assert!(outcomes.iter().all(|outcome| *outcome == Ok(1)), "{outcomes:?} for {:?}", shown(messages));
+    encode(format, layout, &columns).expect("what was read can be written")
+}
+
+fn shown(messages: &[Vec<u8>]) -> Vec<std::string::String> {
+    messages.iter().map(|message| message.escape_ascii().to_string()).collect()
 }
 
 fn json() -> Format {
