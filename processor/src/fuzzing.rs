@@ -5,7 +5,7 @@ use skidway_plan::{Column, EnvelopeField, Format, RowKind};
 
 use crate::column::{ColumnBuilder, ColumnView};
 use crate::format::{EncodedField, decoder, encoder};
-pub use crate::runtime::fuzzing::{packed, rewrite_answer, rewrite_request, rewrite_rows};
+pub use crate::runtime::fuzzing::{packed, rewrite_answer, rewrite_request, unpacked};
 
 /// Reads messages as a source does. Gives each one's number of rows or its fault, and the columns of all.
 pub fn decode(

@@ -106,8 +106,22 @@ impl Checkpoint {
         self.unreplicated.retain(|_, marker| *marker < point);
     }
 
+    /// Whether a log could have written it. Recovery takes these relations for granted, and sizes files by them.
+    fn is_possible(&self) -> bool {
+        let are_in_order = |[one, next]: &[Summary; 2]| one.base < next.base && one.end <= next.base;
+        let is_earlier = |fallback: Summary| {
+            fallback.is_possible() && self.segment(fallback.base).is_none_or(|later| fallback.could_grow_into(later))
+        };
+        !self.segments.is_empty()
+            && self.segments.iter().all(Summary::is_possible)
+            && self.segments.array_windows().all(are_in_order)
+            && self.fallback.is_none_or(is_earlier)
+            && self.start >= Offset::ZERO
+    }
+
     /// A version byte, the fields, and a CRC-32C of both.
     pub fn encode(&self) -> Vec<u8> {
+        debug_assert!(self.is_possible(), "{self:?} would not be read back");
         let mut bytes = postcard::to_extend(self, vec![VERSION]).expect("plain numbers always encode");
         bytes.extend(crc32c::crc32c(&bytes).to_be_bytes());
         bytes
@@ -118,11 +132,49 @@ impl Checkpoint {
             Some((checked, crc)) if crc32c::crc32c(checked) == u32::from_be_bytes(*crc) => match checked {
                 [VERSION, fields @ ..] => postcard::from_bytes::<Self>(fields)
                     .ok()
-                    .filter(|checkpoint| !checkpoint.segments.is_empty())
+                    .filter(Self::is_possible)
                     .ok_or_else(|| "its fields are malformed".to_owned()),
                 _ => Err("its version is unknown".to_owned()),
             },
             _ => Err("its checksum is wrong".to_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use skidway_protocol::batch::HEADER_BYTES;
+
+    use super::*;
+
+    fn decoded(edit: fn(&mut Checkpoint)) -> Result<(), String> {
+        let summary = |base, end| {
+            let mut summary = Summary::empty(Offset(base));
+            (summary.end, summary.size) = (Offset(end), (end - base) as u64 * HEADER_BYTES as u64);
+            summary
+        };
+        let mut checkpoint = Checkpoint::empty(TopicId::NONE, Offset::ZERO);
+        (checkpoint.segments, checkpoint.fallback) = (vec![summary(0, 5), summary(5, 9)], Some(summary(5, 7)));
+        edit(&mut checkpoint);
+        let mut bytes = postcard::to_extend(&checkpoint, vec![VERSION]).unwrap();
+        bytes.extend(crc32c::crc32c(&bytes).to_be_bytes());
+        Checkpoint::decode(&bytes).map(|decoded| assert_eq!(decoded, checkpoint))
+    }
+
+    #[test]
+    fn a_checkpoint_that_no_log_could_have_written_is_refused_under_a_true_checksum() {
+        assert_eq!(decoded(|_| {}), Ok(()));
+        let edits: [fn(&mut Checkpoint); 7] = [
+            |it| it.segments.clear(),
+            |it| it.segments.reverse(),
+            |it| it.segments[0].end = Offset(6),
+            |it| it.segments[0].size = 0,
+            |it| it.segments[1].index_sizes[0] = 3,
+            |it| it.fallback.as_mut().unwrap().size = 1 << 30,
+            |it| it.start = Offset(-2),
+        ];
+        for (index, edit) in edits.into_iter().enumerate() {
+            assert_eq!(decoded(edit), Err("its fields are malformed".to_owned()), "edit {index}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a job's nodes send to each other, decoded and encoded again. An error is the cause.
+//! The parsers of what a job's nodes send to each other. An error is the cause.
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
@@ -15,11 +15,12 @@ pub fn rewrite_answer(bytes: Bytes) -> Result<Vec<u8>, String> {
     decode::<Answer>(&bytes).map(|answer| encode(&answer).into())
 }
 
-pub fn rewrite_rows(bytes: Bytes) -> Result<Vec<u8>, String> {
-    unpack(&bytes).and_then(|rows| pack(&rows)).map(Vec::from).map_err(|failure| failure.to_string())
+/// The columns, and how many kinds and origins came with them.
+pub fn unpacked(bytes: Bytes) -> Result<(RecordBatch, [Option<usize>; 2]), String> {
+    let Rows { batch, kinds, origins } = unpack(&bytes).map_err(|failure| failure.to_string())?;
+    Ok((batch, [kinds.map(|kinds| kinds.len()), origins.map(|origins| origins.len())]))
 }
 
-/// A valid input for [`rewrite_rows`].
 pub fn packed(batch: RecordBatch) -> Bytes {
     let kinds = Some(vec![skidway_plan::RowKind::Delete; batch.num_rows()].into());
     let origins = arrow::array::BinaryViewArray::from_iter_values(vec![[7; 20]; batch.num_rows()]);

@@ -14,8 +14,12 @@ use bytes::Bytes;
 use skidway_plan::RowKind;
 
 use crate::Failure;
+use crate::failure::contain_now;
+use crate::key::take;
 use crate::rows::Rows;
 
+/// What each message of an IPC stream begins with.
+const CONTINUATION: [u8; 4] = [0xff; 4];
 const KINDS: [RowKind; 4] = [RowKind::Insert, RowKind::UpdateBefore, RowKind::UpdateAfter, RowKind::Delete];
 
 pub(super) fn pack(rows: &Rows) -> Result<Bytes, Failure> {
@@ -38,12 +42,27 @@ pub(super) fn pack(rows: &Rows) -> Result<Bytes, Failure> {
 }
 
 pub(super) fn unpack(bytes: &Bytes) -> Result<Rows, Failure> {
-    read(bytes).ok_or_else(|| Failure::Transient("rows from another node arrived damaged".into()))
+    // Under a true checksum, a buffer that is too short for its column still makes Arrow's reader panic.
+    let rows = contain_now(|| Ok(read(bytes))).ok().flatten();
+    rows.ok_or_else(|| Failure::Transient("rows from another node arrived damaged".into()))
+}
+
+/// Arrow's reader reserves what a message claims, so each claim is first held to the bytes that remain.
+fn check_lengths(mut stream: &[u8]) -> Option<()> {
+    loop {
+        (take(&mut stream)? == CONTINUATION).then_some(())?;
+        let header = match u32::from_le_bytes(take(&mut stream)?) {
+            0 => return Some(()),
+            len => arrow_ipc::root_as_message(stream.split_off(..len as usize)?).ok()?,
+        };
+        stream.split_off(..usize::try_from(header.bodyLength()).ok()?)?;
+    }
 }
 
 fn read(bytes: &Bytes) -> Option<Rows> {
     let (stream, crc) = bytes.split_last_chunk()?;
     (crc32c::crc32c(stream) == u32::from_le_bytes(*crc)).then_some(())?;
+    check_lengths(stream)?;
     let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes.slice_ref(stream))).ok()??;
     let [columns @ .., kinds, origins] = batch.columns() else { return None };
     let kinds = match kinds.as_primitive_opt::<UInt8Type>() {
@@ -87,5 +106,26 @@ mod tests {
             flipped[at] ^= 0x80;
             assert!(unpack(&flipped.into()).is_err() && unpack(&packed.slice(..at)).is_err(), "byte {at}");
         }
+    }
+
+    fn sealed(stream: &[u8]) -> Bytes {
+        [stream, &crc32c::crc32c(stream).to_le_bytes()].concat().into()
+    }
+
+    #[test]
+    fn a_false_length_under_a_true_checksum_is_refused() {
+        let packed = pack(&sample()).unwrap();
+        let stream = &packed[..packed.len() - 4];
+        assert_eq!(check_lengths(stream), Some(()));
+        assert_eq!(check_lengths(b"\xff\xff\xff\xff\0\0\0\x04\0\0"), None);
+        assert_eq!(check_lengths(&stream[..stream.len() - 16]), None);
+
+        // The first column's bitmap of NULLs: one byte at the start of the body.
+        let bitmap = [0u64, 1].map(u64::to_le_bytes).concat();
+        let at = stream.windows(16).position(|bytes| bytes == bitmap).unwrap();
+        let mut emptied = stream.to_vec();
+        emptied[at + 8] = 0;
+        let refusal = unpack(&sealed(&emptied)).unwrap_err();
+        assert!(matches!(refusal, Failure::Transient(cause) if cause == "rows from another node arrived damaged"));
     }
 }

@@ -65,7 +65,9 @@ impl<'a> Walk<'a> {
             return Err(GuardError::TooMany { what: "tagged fields", limit: MAX_TAGGED_FIELDS });
         }
         for _ in 0..count {
-            self.varint()?;
+            if i32::try_from(self.varint()?).is_err() {
+                return Err(GuardError::Malformed("a tagged field has a negative tag".to_owned()));
+            }
             let size = self.varint()?;
             self.take(size)?;
         }

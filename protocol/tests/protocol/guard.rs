@@ -111,6 +111,16 @@ fn only_produce_may_be_large_and_its_entries_are_capped() {
 }
 
 #[test]
+fn a_negative_tag_is_refused() {
+    let mut body = encoded(&produce(1, 1, b""), 9).to_vec();
+    body.pop();
+    let tagged =
+        |last| guard::decode::<ProduceRequest>([&body[..], &[1, 0xff, 0xff, 0xff, 0xff, last, 0]].concat().into(), 9);
+    assert!(tagged(0x07).unwrap().unknown_tagged_fields.contains_key(&i32::MAX));
+    assert_eq!(tagged(0x08), Err(GuardError::Malformed("a tagged field has a negative tag".into())));
+}
+
+#[test]
 fn headers_leave_the_body_and_refuse_every_cut() {
     for (api, version, header_version) in
         [(ApiKey::Metadata, 8, 1), (ApiKey::Metadata, 9, 2), (ApiKey::ApiVersions, 99, 2)]

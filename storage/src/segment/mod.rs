@@ -89,6 +89,21 @@ impl Summary {
         if self.max_timestamp < 0 { self.arrival_ms.1 } else { self.max_timestamp.min(self.arrival_ms.1) }
     }
 
+    pub fn is_possible(&self) -> bool {
+        let mut indexes = self.index_sizes.iter().zip([OFFSET_ENTRY_BYTES, TIME_ENTRY_BYTES, ABORT_BYTES]);
+        (Offset::ZERO..=self.end).contains(&self.base)
+            && self.end - self.base <= MAX_DISTANCE + 1
+            && (self.size == 0) == (self.end == self.base)
+            && self.size <= MAX_DISTANCE as u64
+            && self.indexed_position <= self.size
+            && indexes.all(|(size, entry_bytes)| size.is_multiple_of(entry_bytes))
+    }
+
+    pub fn could_grow_into(&self, later: &Self) -> bool {
+        let mut indexes = self.index_sizes.iter().zip(&later.index_sizes);
+        self.end <= later.end && self.size <= later.size && indexes.all(|(size, later)| size <= later)
+    }
+
     pub fn can_index(&self, header: &BatchHeader) -> bool {
         header.last_offset() - self.base <= MAX_DISTANCE && self.size as i64 + header.size() as i64 <= MAX_DISTANCE
     }

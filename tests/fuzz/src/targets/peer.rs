@@ -1,7 +1,8 @@
 //! What nodes send to each other: calls and their replies, Raft's messages, entries and snapshots, a job's messages
 //! and its rows. The input is which parser, and a message. The checksum of rows is mended.
 //!
-//! An accepted message, once encoded again, is accepted and stays the same. Nothing is served: peers are trusted.
+//! An accepted message, once encoded again, is accepted and stays the same. Accepted rows are valid Arrow, with a
+//! kind for each. Nothing is served: peers are trusted.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use std::sync::LazyLock;
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use skidway_broker::fuzzing::Parser;
-use skidway_processor::fuzzing::{packed, rewrite_answer, rewrite_request, rewrite_rows};
+use skidway_processor::fuzzing::{packed, rewrite_answer, rewrite_request, unpacked};
 
 use super::{TOO_SHORT, rows};
 use crate::{Target, Verdict};
@@ -20,16 +21,13 @@ const ROWS: usize = 0;
 const RAFT: usize = 3;
 
 static PARSERS: LazyLock<Vec<Parser>> = LazyLock::new(|| {
-    [vec![rewrite_rows as Parser, rewrite_request, rewrite_answer], skidway_broker::fuzzing::parsers()].concat()
+    [vec![check_rows as Parser, rewrite_request, rewrite_answer], skidway_broker::fuzzing::parsers()].concat()
 });
 
 fn check(input: &[u8]) -> Verdict {
     let (which, message) = input.split_first().ok_or(TOO_SHORT)?;
-    let (which, mut message) = (usize::from(*which) % PARSERS.len(), message.to_vec());
-    if let Some((checked, crc)) = message.split_last_chunk_mut().filter(|_| which == ROWS) {
-        *crc = crc32c::crc32c(checked).to_le_bytes();
-    }
-    let once = PARSERS[which](message.into())?;
+    let which = usize::from(*which) % PARSERS.len();
+    let once = PARSERS[which](Bytes::copy_from_slice(message))?;
     let twice = PARSERS[which](once.clone().into()).expect("what a node writes can be read");
     // Protobuf writes the fields that it does not know in no fixed order.
     if which == RAFT {
@@ -38,6 +36,18 @@ fn check(input: &[u8]) -> Verdict {
         assert_eq!(once, twice)
     }
     Ok(())
+}
+
+/// Gives the message with its checksum mended.
+fn check_rows(message: Bytes) -> Result<Vec<u8>, String> {
+    let mut message = message.to_vec();
+    if let Some((checked, crc)) = message.split_last_chunk_mut() {
+        *crc = crc32c::crc32c(checked).to_le_bytes();
+    }
+    let (batch, counts) = unpacked(message.clone().into())?;
+    assert!(counts.into_iter().flatten().all(|count| count == batch.num_rows()));
+    batch.columns().iter().for_each(|column| column.to_data().validate_full().expect("a column is valid Arrow"));
+    Ok(message)
 }
 
 /// The messages' types are private, but small numbers are valid as most of their fields. So each parser is given

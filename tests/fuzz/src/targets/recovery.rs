@@ -14,7 +14,7 @@ use skidway_storage::sim::SimDisk;
 use skidway_storage::{AppendError, Flush, Found, Log, LogError, OpenError, Origin, Store, StoreSettings};
 use uuid::Uuid;
 
-use super::{TOO_SHORT, cause};
+use super::TOO_SHORT;
 use crate::{Target, Verdict};
 
 pub const TARGET: Target = Target { name: "recovery", check, seeds, max_input_bytes: 2048, max_held_bytes: 4 << 20 };
@@ -27,6 +27,7 @@ const SPARSE: u8 = 4;
 const REMOVE_INDEX: u8 = 8;
 const SKIP_RECHECK: u8 = 16;
 
+const CHECKPOINT: &str = "skidway.checkpoint";
 const NOW_MS: i64 = 5000;
 
 struct Sound {
@@ -42,6 +43,13 @@ struct Answers {
     aborted: Vec<AbortedTransaction>,
     by_time: Vec<Option<Found>>,
 }
+
+static SETTINGS: LazyLock<(StoreSettings, TopicSettings)> = LazyLock::new(|| {
+    let node = NodeSettings::default();
+    let store = StoreSettings::new(&node, Uuid::from_u128(1));
+    let topic = TopicSettings { segment_bytes: 450, index_interval_bytes: 1, ..node.topic_defaults };
+    (StoreSettings { reserve_bytes: 0, min_free_bytes: 0, ..store }, topic)
+});
 
 static SOUND: LazyLock<Sound> = LazyLock::new(|| {
     let disk = SimDisk::new(0);
@@ -73,14 +81,20 @@ static SOUND: LazyLock<Sound> = LazyLock::new(|| {
 
 fn check(input: &[u8]) -> Verdict {
     let [flags, file, content @ ..] = input else { return Err(TOO_SHORT.into()) };
-    let (name, _) = &SOUND.files[usize::from(*file) % SOUND.files.len()];
+    let name = SOUND.files.get(usize::from(*file)).map_or(CHECKPOINT, |(name, _)| name);
     let extension = name.rsplit('.').next().unwrap_or_default();
     let disk =
         damaged_disk(*flags, name, &if flags & MEND_CHECKSUMS == 0 { content.into() } else { mended(name, content) });
     let is_derived = ["index", "timeindex", "txnindex", "snapshot", "leader-epoch-checkpoint"].contains(&extension);
     let (_store, mut log) = match open(&disk, *flags) {
         Ok(opened) => opened,
-        Err(OpenError::Damaged(damage)) if !is_derived => return Err(damage.cause),
+        Err(OpenError::Damaged(damage)) if !is_derived => {
+            let store = Store::open(disk.mount(), "/data", SETTINGS.0.clone()).unwrap();
+            if let Some((_, reach)) = store.damaged_reach("t", 0) {
+                assert!(reach >= Offset::ZERO);
+            }
+            return Err(damage.cause);
+        }
         Err(error) => panic!("{error}"),
     };
     assert!(log.start_offset() <= log.high_watermark() && log.high_watermark() <= log.end_offset());
@@ -151,7 +165,7 @@ fn damaged_disk(flags: u8, name: &str, content: &[u8]) -> SimDisk {
     let disk = SOUND.disk.fork(0);
     let fs = disk.mount();
     fs.create(&path(name)).and_then(|file| file.write_at(content, 0)).unwrap();
-    for (flag, name) in [(REMOVE_CHECKPOINT, "skidway.checkpoint"), (REMOVE_INDEX, "00000000000000000000.index")] {
+    for (flag, name) in [(REMOVE_CHECKPOINT, CHECKPOINT), (REMOVE_INDEX, "00000000000000000000.index")] {
         if flags & flag != 0 {
             fs.remove_file(&path(name)).unwrap();
         }
@@ -182,17 +196,11 @@ fn mended(name: &str, content: &[u8]) -> Vec<u8> {
 }
 
 fn open(disk: &SimDisk, flags: u8) -> Result<(Store, Log), OpenError> {
-    static SETTINGS: LazyLock<(StoreSettings, TopicSettings)> = LazyLock::new(|| {
-        let node = NodeSettings::default();
-        let store = StoreSettings::new(&node, Uuid::from_u128(1));
-        let topic = TopicSettings { segment_bytes: 450, index_interval_bytes: 1, ..node.topic_defaults };
-        (StoreSettings { reserve_bytes: 0, min_free_bytes: 0, ..store }, topic)
-    });
     let (mut settings, topic) = SETTINGS.clone();
     if flags & SKIP_RECHECK != 0 {
         settings.recheck_bytes = 0;
     }
-    let store = Store::open(disk.mount(), "/data", settings).map_err(cause).unwrap();
+    let store = Store::open(disk.mount(), "/data", settings).unwrap();
     let log = store.open_log("t", 0, TopicId(Uuid::from_u128(7)), topic, NOW_MS)?;
     Ok((store, log))
 }

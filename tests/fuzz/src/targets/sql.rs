@@ -15,7 +15,7 @@ fn check(input: &[u8]) -> Verdict {
     let sql = &*String::from_utf8_lossy(input);
     let placed = |error: SqlError| {
         // The compiler turns its own panics into this refusal.
-        assert!(!error.message.contains("which is a bug"), "{error}");
+        assert!(!error.message.starts_with("the SQL compiler failed"), "{error}");
         assert!((1..=sql.split('\n').count() as u64).contains(&error.line) && error.column >= 1, "{error}");
         error.message
     };
