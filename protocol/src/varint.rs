@@ -11,16 +11,19 @@ pub(crate) trait ByteSource {
 
     fn skip(&mut self, count: usize) -> Result<(), BatchError>;
 
+    /// The next bytes, as far as they can be had without work.
+    fn ready(&self) -> &[u8];
+
     /// A counter that rises by one, wrapping, with every byte consumed.
     fn mark(&self) -> usize;
 
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Result<i32, BatchError> {
         let raw = self.unsigned(32)? as u32;
         Ok((raw >> 1) as i32 ^ -((raw & 1) as i32))
     }
 
-    #[inline]
+    #[inline(always)]
     fn varlong(&mut self) -> Result<i64, BatchError> {
         let raw = self.unsigned(64)?;
         Ok((raw >> 1) as i64 ^ -((raw & 1) as i64))
@@ -61,6 +64,11 @@ impl ByteSource for &[u8] {
         let Some(rest) = self.get(count..) else { return Err(ENDS_EARLY) };
         *self = rest;
         Ok(())
+    }
+
+    #[inline]
+    fn ready(&self) -> &[u8] {
+        self
     }
 
     #[inline]

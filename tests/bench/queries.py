@@ -81,6 +81,9 @@ def compare(scripts: dict[str, tuple[str, float]], events: Events, share: float,
         size = replace(size, touched_megabytes=min(size.touched_megabytes, large // 2000))
         with engine(cluster) as jobs:
             run(jobs, next(iter(scripts.values()))[0], sources[1], size)
+            # Flink loads and compiles an operator's classes when a job first uses it.
+            for script, _ in scripts.values() if cluster[1].is_kafka else []:
+                run(jobs, script, sources[0], replace(size, touched_megabytes=0))
             while True:
                 figures: Figures = {}
                 costs = []

@@ -109,12 +109,12 @@ impl<'a> RecordReader<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn length(source: &mut impl ByteSource) -> Result<usize, BatchError> {
     usize::try_from(source.varint()?).map_err(|_| NEGATIVE_LENGTH)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn nullable_length(source: &mut impl ByteSource) -> Result<Option<usize>, BatchError> {
     match source.varint()? {
         -1 => Ok(None),

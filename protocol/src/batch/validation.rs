@@ -95,23 +95,17 @@ fn check_header(header: &BatchHeader) -> Result<(), BatchError> {
 fn check_records(source: &mut impl ByteSource, header: &BatchHeader, limits: &Limits) -> Result<i64, BatchError> {
     let mut max_timestamp = NO_TIMESTAMP;
     for index in 0..header.record_count {
-        let stated_bytes = length(source)?;
-        let start = source.mark();
-        source.byte()?;
-        let timestamp = header.base_timestamp.wrapping_add(source.varlong()?);
-        if source.varint()? != index {
-            return Err(BatchError::Malformed("its records' offsets are not consecutive"));
-        }
-        let has_key = skip_nullable(source)?;
-        skip_nullable(source)?;
-        for _ in 0..length(source)? {
-            let key_bytes = length(source)?;
-            source.skip(key_bytes)?;
-            skip_nullable(source)?;
-        }
-        if source.mark().wrapping_sub(start) != stated_bytes {
-            return Err(WRONG_LENGTH);
-        }
+        // A slice is walked much faster than a stream, which is needed only for a record that is not all there yet.
+        let mut ready = source.ready();
+        let before = ready.len();
+        let (has_key, timestamp_delta) = match walk_record(&mut ready, index) {
+            Ok(found) => {
+                let walked = before - ready.len();
+                source.skip(walked).map(|()| found)?
+            }
+            Err(_) => walk_record(source, index)?,
+        };
+        let timestamp = header.base_timestamp.wrapping_add(timestamp_delta);
         if limits.require_keys && !has_key {
             return Err(BatchError::MissingKey { index });
         }
@@ -123,8 +117,31 @@ fn check_records(source: &mut impl ByteSource, header: &BatchHeader, limits: &Li
     Ok(max_timestamp)
 }
 
+/// Returns whether the record has a key, and its timestamp less the batch's.
+#[inline(always)]
+fn walk_record(source: &mut impl ByteSource, index: i32) -> Result<(bool, i64), BatchError> {
+    let stated_bytes = length(source)?;
+    let start = source.mark();
+    source.byte()?;
+    let timestamp_delta = source.varlong()?;
+    if source.varint()? != index {
+        return Err(BatchError::Malformed("its records' offsets are not consecutive"));
+    }
+    let has_key = skip_nullable(source)?;
+    skip_nullable(source)?;
+    for _ in 0..length(source)? {
+        let key_bytes = length(source)?;
+        source.skip(key_bytes)?;
+        skip_nullable(source)?;
+    }
+    if source.mark().wrapping_sub(start) != stated_bytes {
+        return Err(WRONG_LENGTH);
+    }
+    Ok((has_key, timestamp_delta))
+}
+
 /// Skips a key or a value, and says whether there was one.
-#[inline]
+#[inline(always)]
 fn skip_nullable(source: &mut impl ByteSource) -> Result<bool, BatchError> {
     let Some(length) = nullable_length(source)? else { return Ok(false) };
     source.skip(length)?;

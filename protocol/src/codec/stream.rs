@@ -95,6 +95,11 @@ impl ByteSource for Decompressed<'_> {
     }
 
     #[inline]
+    fn ready(&self) -> &[u8] {
+        self.window.unread()
+    }
+
+    #[inline]
     fn mark(&self) -> usize {
         self.window.consumed_bytes()
     }
