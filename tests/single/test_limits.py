@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import socket
 import struct
 from collections.abc import Callable
@@ -321,10 +322,12 @@ def test_an_http_body_is_limited_in_size_in_depth_and_in_memory(new_node: NewNod
         endless.socket.sendall(b"GET /health HTTP/1.1\r\nPadding: ".ljust(64 << 10, b"x"))
         assert endless.socket.recv(12) == b"HTTP/1.1 431"
 
-    hoarder = begin_post(node, held, 10_000, bytes(9000))
-    wait_for_value("the memory to be spent", lambda: answer(begin_post(node, held, 9000, bytes(9000)))[0], 503)
+    rivals = {it.sock: it for it in (begin_post(node, held, 10_000, bytes(9000)) for _ in range(2))}
+    [refused], _, _ = select.select(list(rivals), [], [], DEADLINE_SECONDS)
+    assert answer(rivals[refused]) == (503, "http.queued.max.body.bytes is spent: try again")
     assert api.get(node, "/topics")["topics"] == []
-    hoarder.close()
+    for each in rivals.values():
+        each.close()
     wait_for_value("the memory to be back", lambda: answer(begin_post(node, held, 9000, bytes(9000)))[0], 400)
 
 
