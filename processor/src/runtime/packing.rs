@@ -14,7 +14,6 @@ use bytes::Bytes;
 use skidway_plan::RowKind;
 
 use crate::Failure;
-use crate::failure::contain_now;
 use crate::key::take;
 use crate::rows::Rows;
 
@@ -42,9 +41,7 @@ pub(super) fn pack(rows: &Rows) -> Result<Bytes, Failure> {
 }
 
 pub(super) fn unpack(bytes: &Bytes) -> Result<Rows, Failure> {
-    // Under a true checksum, a buffer that is too short for its column still makes Arrow's reader panic.
-    let rows = contain_now(|| Ok(read(bytes))).ok().flatten();
-    rows.ok_or_else(|| Failure::Transient("rows from another node arrived damaged".into()))
+    read(bytes).ok_or_else(|| Failure::Transient("rows from another node arrived damaged".into()))
 }
 
 /// Arrow's reader reserves what a message claims, so each claim is first held to the bytes that remain.

@@ -18,16 +18,14 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
 });
 static SEEDS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| (TARGET.seeds)());
 
-fn start() {
-    // libFuzzer's hook aborts on any panic. Without it, only one that escapes the target does.
-    drop(std::panic::take_hook());
+fn write_seeds() {
     let Some(directory) = env::var_os("FUZZ_SEEDS") else { return };
     for (index, seed) in SEEDS.iter().enumerate() {
         fs::write(Path::new(&directory).join(format!("seed-{index}")), seed).expect("FUZZ_SEEDS is a directory");
     }
 }
 
-fuzz_target!(init: start(), |input: &[u8]| -> Corpus {
+fuzz_target!(init: write_seeds(), |input: &[u8]| -> Corpus {
     if input.len() > TARGET.max_input_bytes {
         return Corpus::Reject;
     }
