@@ -13,10 +13,11 @@ pub const TARGET: Target = Target { name: "sql", check, seeds, max_input_bytes: 
 
 fn check(input: &[u8]) -> Verdict {
     let sql = &*String::from_utf8_lossy(input);
+    let lines = 1..=sql.replace("\r\n", "\n").split(['\r', '\n']).count() as u64;
     let placed = |error: SqlError| {
         // The compiler turns its own panics into this refusal.
         assert!(!error.message.starts_with("the SQL compiler failed"), "{error}");
-        assert!((1..=sql.split('\n').count() as u64).contains(&error.line) && error.column >= 1, "{error}");
+        assert!(lines.contains(&error.line) && error.column >= 1, "{error}");
         error.message
     };
     for (name, place) in named_modules(sql) {
