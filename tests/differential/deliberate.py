@@ -94,6 +94,14 @@ def _empty_name(episode: Episode) -> list[set[int]]:
     return _errors(episode.ask("DescribeTopicPartitions", 0, topics=[{"name": ""}]))
 
 
+@_case("OffsetFetch with an epoch and no member id", {UNKNOWN_SERVER_ERROR}, {Error.UNKNOWN_MEMBER_ID})
+def _epoch_of_nobody(episode: Episode) -> list[set[int]]:
+    joining = {"member_id": "a", "member_epoch": 0, "rebalance_timeout_ms": 600_000, "topic_partitions": []}
+    episode.call("ConsumerGroupHeartbeat", 1, group_id=episode.name, subscribed_topic_names=["absent"], **joining)
+    group = {"group_id": episode.name, "member_id": None, "member_epoch": 1, "topics": None}
+    return _errors(episode.ask("OffsetFetch", 9, groups=[group]))
+
+
 @_case("`segment.bytes` below 1 MiB", {Error.INVALID_CONFIG}, NO_ERROR)
 def _small_segments(episode: Episode) -> list[set[int]]:
     return _set(episode, "segment.bytes", "1000")

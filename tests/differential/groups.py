@@ -63,7 +63,9 @@ class Group:
         version, (ids, generation) = episode.version("OffsetFetch"), self.caller()
         topics = episode.mostly([{"name": topic, "partition_indexes": indexes}], None, odds=0.3 * (version >= 2))
         wanted = {"group_id": self.target(), "topics": topics}
-        member = episode.pick({}, {"member_id": ids["member_id"] or None, "member_epoch": generation})
+        # An epoch without a member id is a deliberate difference.
+        member_id = ids["member_id"] or (None if generation < 0 else "")
+        member = episode.pick({}, {"member_id": member_id, "member_epoch": generation})
         episode.call(
             "OffsetFetch", version, groups=[wanted | member], require_stable=episode.pick(True, False), **wanted
         )
