@@ -30,12 +30,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// The system's allocator keeps much of what a job has freed, and is slower with many small entries of state.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-/// With the default of a second, a busy job holds half as much again in memory that it has freed.
-const FREED_MEMORY_KEPT_MS: std::ffi::c_long = 25;
-
 /// A Kafka-compatible broker and stream processor.
 #[derive(Parser)]
 #[command(name = "skidway", version, max_term_width = 120)]
@@ -84,7 +78,6 @@ enum Command {
 struct Misuse(String);
 
 fn main() -> ExitCode {
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, FREED_MEMORY_KEPT_MS);
     let words = kafka_flags::translate(&Cli::command(), std::env::args_os().collect());
     let outcome = match Cli::parse_from(words).command {
         Command::Demo(args) => demo::run(args),
