@@ -21,15 +21,16 @@ def produce(cluster: Cluster, size: Size, tenths: int) -> Cost:
 
 def job(script: str) -> Work:
     def work(cluster: Cluster, size: Size, tenths: int) -> Cost:
-        count, partition_count = 3 * size.records * tenths // FACTOR, queries.PARTITIONS * tenths
-        source = topics.fill(cluster, queries.clicks(count, visitors=count // 6), partition_count)
+        # The same span of time, so that each key has as many records and windows.
+        count, partition_count = 2 * size.records * tenths // FACTOR, queries.PARTITIONS * tenths
+        source = topics.fill(cluster, queries.clicks(count, per_second=200 * tenths), partition_count)
         with engine(cluster) as jobs:
             return queries.run(jobs, script, source, size, partition_count)[0]
 
     return work
 
 
-WORK = {"produce": produce, "projection": job(queries.PROJECTION), "session": job(queries.SESSION)}
+WORK = {"produce": produce} | {name: job(script) for name, (script, _) in queries.QUERIES.items()}
 
 
 def measure(cluster: Cluster, size: Size) -> Figures:

@@ -46,14 +46,15 @@ SESSION = TOTALS.format("visitor", "SESSION(TABLE clicks PARTITION BY visitor, D
 Events = Callable[[int], Iterable[bytes]]
 
 
-def clicks(count: int, visitors: int = 300_000) -> Iterator[bytes]:
-    """A thousand a second, over a thousand pages."""
+def clicks(count: int, per_second: int = 1000) -> Iterator[bytes]:
+    """Each page gets a click a second, and each visitor makes one in five minutes."""
     chance, start = Random(1).random, datetime(2026, 1, 1)
     line = b'{"id":%d,"visitor":"visitor-%d","page":"/products/%d","ms":%d,"ts":"%s.%03d"}'
-    for second in range(0, count, 1000):
-        stamp = str(start + timedelta(milliseconds=second)).encode()
-        for number in range(second, min(second + 1000, count)):
-            yield line % (number, chance() * visitors, chance() * 1000, chance() * 10_000, stamp, number - second)
+    for second, first in enumerate(range(0, count, per_second)):
+        stamp = str(start + timedelta(seconds=second)).encode()
+        for number in range(first, min(first + per_second, count)):
+            visitor, page, ms = chance() * 300 * per_second, chance() * per_second, chance() * 10_000
+            yield line % (number, visitor, page, ms, stamp, (number - first) * 1000 // per_second)
 
 
 def nexmark_events(count: int) -> Iterator[bytes]:

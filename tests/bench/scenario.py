@@ -1,13 +1,13 @@
 """What a scenario is, and the means of measuring that all of them share."""
 
 import itertools
-import mmap
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from bench.pages import warm_pages
 from harness.cluster import Cluster
 
 # Longer than the interval of Skidway's background flush, whose cost belongs to the work.
@@ -66,14 +66,6 @@ def percentile(values: list[float], percent: int) -> float:
     return statistics.quantiles(values, n=100)[percent - 1]
 
 
-def touch_memory(megabytes: int) -> None:
-    """On a virtual machine a page's first use is dear, and would be charged to whichever broker met it."""
-    if megabytes:
-        with mmap.mmap(-1, megabytes << 20, flags=mmap.MAP_PRIVATE) as pages:
-            for at in range(0, len(pages), mmap.PAGESIZE):
-                pages[at] = 1
-
-
 @contextmanager
 def metered(cluster: Cluster, size: Size, other_cpu_seconds: Callable[[], float] = float) -> Iterator[Cost]:
     """The wall time of a block, and the user and system CPU time that all nodes and any other server spend on it."""
@@ -81,9 +73,9 @@ def metered(cluster: Cluster, size: Size, other_cpu_seconds: Callable[[], float]
     def cpu_seconds() -> float:
         return sum(node.cpu_seconds() for node in cluster) + other_cpu_seconds()
 
-    touch_memory(size.touched_megabytes)
-    cost, used, started = Cost(), cpu_seconds(), time.perf_counter()
-    yield cost
-    cost.seconds = time.perf_counter() - started
-    time.sleep(SETTLE_SECONDS)
-    cost.cpu_seconds = cpu_seconds() - used
+    with warm_pages(size.touched_megabytes):
+        cost, used, started = Cost(), cpu_seconds(), time.perf_counter()
+        yield cost
+        cost.seconds = time.perf_counter() - started
+        time.sleep(SETTLE_SECONDS)
+        cost.cpu_seconds = cpu_seconds() - used

@@ -10,6 +10,8 @@ import shutil
 import signal
 import ssl
 import subprocess
+import time
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -171,6 +173,9 @@ class Node:
         return "\n".join(self.log().splitlines()[-lines:])
 
     def cpu_seconds(self) -> float:
+        if sys.platform == "linux":
+            # The id of a process's CPU clock, which is finer than the ticks in /proc.
+            return time.clock_gettime(~self.process.pid << 3 | 2)
         times = psutil.Process(self.process.pid).cpu_times()
         return times.user + times.system
 
