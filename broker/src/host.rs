@@ -12,9 +12,9 @@ use uuid::Uuid;
 /// Where a task runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
-    /// Sockets, Raft and heartbeats. Touches no file and takes no partition's lock, so a slow disk cannot delay it.
+    /// Raft, the controller and heartbeats. Touches no file and takes no partition's lock, so a slow disk cannot delay it.
     Network,
-    /// Request handling. May read and write through the page cache, but leaves fsync to [`Host::run_blocking`].
+    /// Clients' connections and requests. May read and write through the page cache, but leaves fsync to [`Host::run_blocking`].
     Io,
 }
 

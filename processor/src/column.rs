@@ -105,7 +105,7 @@ impl ColumnView {
         Self { nulls: array.nulls().cloned(), values }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Value<'_> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return Value::Null;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::column::{Lane, Value};
 
 /// Appends a value: a presence byte, then little-endian bytes, strings after their 32-bit length.
-#[inline]
+#[inline(always)]
 pub(crate) fn encode(value: Value<'_>, out: &mut Vec<u8>) {
     out.push(u8::from(!matches!(value, Value::Null)));
     match value {

@@ -34,7 +34,7 @@ pub(super) struct Entrance {
 }
 
 impl Entrance {
-    pub fn is_secured(&self) -> bool {
+    fn is_secured(&self) -> bool {
         self.tls.is_some() || self.sasl.is_some()
     }
 

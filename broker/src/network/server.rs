@@ -70,8 +70,7 @@ impl Server {
 
         for ((_, listener), entrance) in clients.into_iter().zip(entrances) {
             let (broker, budget, seats) = (broker.clone(), budget.clone(), seats.clone());
-            let lane = host.handle(if entrance.is_secured() { Lane::Io } else { Lane::Network });
-            lane.spawn(accept(listener, move |stream, address| {
+            host.handle(Lane::Io).spawn(accept(listener, move |stream, address| {
                 let seat = seats.take(address)?;
                 Some(clients::serve(broker.clone(), budget.clone(), entrance.clone(), (stream, address), seat))
             }));

@@ -212,9 +212,9 @@ settings! {
         "max.incremental.fetch.session.cache.slots" => max_incremental_fetch_session_cache_slots: i32 = 1000, min 0;
         /// The most partitions in all of those sessions together.
         "max.incremental.fetch.session.cache.partitions" => max_incremental_fetch_session_cache_partitions: i32 = 500_000, min 0;
-        /// The threads that serve connections.
+        /// The threads that run Raft, the controller and heartbeats.
         "num.network.threads" => num_network_threads: i32 = 1, min 1, max 1024;
-        /// The most threads that do blocking disk work.
+        /// The threads that read, serve and answer clients' requests, and replicate partitions.
         "num.io.threads" => num_io_threads: i32 = 8, min 1, max 1024;
 
         // Replication and failover.

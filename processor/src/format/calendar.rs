@@ -149,21 +149,26 @@ pub(super) fn write_timestamp(value: i64, units_per_second: i64, separator: u8, 
     write_time(value, units_per_second, out);
 }
 
+#[inline]
 fn write_pair(value: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(&[b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]);
+    out.extend_from_slice(&[b'0' + value as u8 / 10, b'0' + value as u8 % 10]);
 }
 
 // Both conversions count from 1 March of year 0, so that a leap day is its year's last.
 const DAYS_PER_400_YEARS: i64 = 146_097;
 const DAYS_TO_EPOCH: i64 = 719_468;
 
+#[inline]
 fn days_before_year(year: i64) -> i64 {
     year * 365 + year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400)
 }
 
+/// For a year of four digits. One cycle later nothing is negative, and so dividing is cheaper.
+#[inline]
 fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
-    days_before_year(year) + (153 * month + 2) / 5 + day - 1 - DAYS_TO_EPOCH
+    let (year, month) = if month > 2 { (year + 400, month - 3) } else { (year + 399, month + 9) };
+    let days = days_before_year((year as u32).into()) + i64::from((153 * month as u32 + 2) / 5) + day - 1;
+    days - DAYS_PER_400_YEARS - DAYS_TO_EPOCH
 }
 
 fn civil_from_days(days: i64) -> (i64, i64, i64) {

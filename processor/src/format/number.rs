@@ -10,9 +10,10 @@ pub(super) fn parse_integer(text: &[u8]) -> Option<i64> {
     if digits.is_empty() {
         return None;
     }
+    let cannot_overflow = digits.len() <= u64::MAX.ilog10() as usize;
     let magnitude = digits.iter().try_fold(0u64, |value, digit| {
-        digit.is_ascii_digit().then_some(())?;
-        value.checked_mul(10)?.checked_add(u64::from(digit - b'0'))
+        let digit = digit.is_ascii_digit().then(|| u64::from(digit - b'0'))?;
+        if cannot_overflow { Some(value * 10 + digit) } else { value.checked_mul(10)?.checked_add(digit) }
     })?;
     if negative { 0i64.checked_sub_unsigned(magnitude) } else { i64::try_from(magnitude).ok() }
 }

@@ -72,7 +72,7 @@ impl<'a> Token<'a> {
     }
 
     /// An integer, or a JSON number without its fraction.
-    #[inline]
+    #[inline(always)]
     fn truncated(self, text: &[u8]) -> Option<i64> {
         number::parse_integer(text).or_else(|| {
             let fractional = self.kind == TokenKind::Number && text.iter().any(|byte| b".eE".contains(byte));

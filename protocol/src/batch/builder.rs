@@ -128,6 +128,7 @@ fn field_size(field: Option<&[u8]>) -> usize {
     field.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len())
 }
 
+#[inline(always)]
 fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     varint::put(out, field.map_or(-1, |bytes| bytes.len() as i64));
     out.extend_from_slice(field.unwrap_or_default());

@@ -77,7 +77,7 @@ impl<'a> RecordReader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>, BatchError> {
         if self.remaining <= 0 {
             let rest = match &mut self.body {
@@ -122,7 +122,7 @@ pub(super) fn nullable_length(source: &mut impl ByteSource) -> Result<Option<usi
     }
 }
 
-#[inline]
+#[inline(always)]
 fn nullable_bytes<'a>(rest: &mut &'a [u8]) -> Result<Option<&'a [u8]>, BatchError> {
     nullable_length(rest)?.map(|length| rest.split_off(..length).ok_or(ENDS_EARLY)).transpose()
 }

@@ -1,4 +1,5 @@
-//! One client's connection: a reader on the network threads, and a responder on the I/O threads.
+//! One client's connection: a reader and a responder. Both run on the I/O threads, so that a request is usually read,
+//! served and answered without waking a second thread.
 
 mod reader;
 mod responder;

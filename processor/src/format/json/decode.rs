@@ -7,26 +7,33 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use skidway_plan::JsonOptions;
 
 use super::nested::{Misfit, NestedReader};
+use super::plain::{self, Lead};
 use crate::column::{ColumnBuilder, Value};
 use crate::format::scalar::{Token, TokenKind, with_quoting};
 use crate::format::{BYTE_ORDER_MARK, DecodeError, Decoder};
 
-/// How many of an object's members have their names remembered.
+/// How many of an object's members have their leads remembered.
 const REMEMBERED_MEMBERS: usize = 256;
-const REMEMBERED_NAME_BYTES: usize = 128;
+const REMEMBERED_LEAD_BYTES: usize = 128;
 const REGISTRY_FRAMING: &str = "it is not JSON: it starts with a zero byte, as records for a schema registry do";
 
 pub(in crate::format) struct JsonDecoder {
     fields: Vec<String>,
     by_name: HashMap<String, usize>,
-    /// The last object's member names and their columns. The next nearly always has the same, in the same order.
-    last_members: Vec<(String, Option<usize>)>,
+    /// Those of the last object's members. The next nearly always has the same, in the same order.
+    leads: Vec<Lead>,
     fail_on_missing_field: bool,
     ignore_parse_errors: bool,
     /// The parser's buffer for strings with escapes.
     tape: Vec<u8>,
     scratch: Vec<u8>,
     nested: NestedReader,
+}
+
+struct Cursor<'a> {
+    rest: &'a [u8],
+    /// Of the whole message, from whose start an error counts.
+    len: usize,
 }
 
 enum Fault {
@@ -72,7 +79,7 @@ impl JsonDecoder {
         Self {
             fields,
             by_name,
-            last_members: Vec::new(),
+            leads: Vec::new(),
             fail_on_missing_field: options.fail_on_missing_field,
             ignore_parse_errors: options.ignore_parse_errors,
             tape: Vec::new(),
@@ -81,45 +88,59 @@ impl JsonDecoder {
         }
     }
 
+    #[inline]
     fn parse(&mut self, message: &[u8], columns: &mut [ColumnBuilder], first_row: usize) -> Result<usize, Box<Fault>> {
-        let mut json = Jiter::with_tape(message, std::mem::take(&mut self.tape));
-        let mut rows = 0;
-        match json.peek()? {
+        let (mut cursor, mut rows) = (Cursor { rest: message, len: message.len() }, 0);
+        let first = match message.first() {
+            Some(b'{') => Peek::Object,
+            _ => cursor.parse(&mut self.tape, |json| Ok(json.peek()?))?,
+        };
+        match first {
             Peek::Object => {
-                self.object(&mut json, columns, first_row)?;
+                self.object(&mut cursor, columns, first_row)?;
                 rows = 1;
             }
             Peek::Array => {
-                let mut next = json.known_array()?;
+                let mut next = cursor.parse(&mut self.tape, |json| Ok(json.known_array()?))?;
                 while let Some(element) = next {
                     if element != Peek::Object {
                         return Err(Fault::Shape("its array holds something other than objects").into());
                     }
-                    self.object(&mut json, columns, first_row + rows)?;
+                    self.object(&mut cursor, columns, first_row + rows)?;
                     rows += 1;
-                    next = json.array_step()?;
+                    next = cursor.parse(&mut self.tape, |json| Ok(json.array_step()?))?;
                 }
             }
             _ if message.first() == Some(&0) => return Err(Fault::Shape(REGISTRY_FRAMING).into()),
             _ => return Err(Fault::Shape("it is not a JSON object").into()),
         }
-        if !self.ignore_parse_errors {
-            json.finish()?;
+        if !self.ignore_parse_errors && !cursor.rest.is_empty() {
+            cursor.parse(&mut self.tape, |json| Ok(json.finish()?))?;
         }
-        self.tape = json.into_tape();
         Ok(rows)
     }
 
-    fn object(&mut self, json: &mut Jiter<'_>, columns: &mut [ColumnBuilder], row: usize) -> Result<(), Box<Fault>> {
-        let mut member = 0;
-        let mut next = json.known_object()?;
-        while let Some(name) = next {
-            match self.field_of(member, name) {
-                Some(field) => self.value(json, field, &mut columns[field], row)?,
-                None => json.next_skip()?,
+    /// The cursor is at the opening brace.
+    fn object(&mut self, cursor: &mut Cursor<'_>, columns: &mut [ColumnBuilder], row: usize) -> Result<(), Box<Fault>> {
+        for member in 0.. {
+            let known = self.leads.get(member).and_then(|lead| Some((lead.field, lead.strip(cursor.rest)?)));
+            let field;
+            (field, cursor.rest) = match (known, cursor.rest) {
+                (Some(known), _) => known,
+                (None, [b'}', rest @ ..]) => {
+                    cursor.rest = rest;
+                    break;
+                }
+                (None, _) => match self.name(cursor, member)? {
+                    Some(field) => (field, cursor.rest),
+                    None => break,
+                },
+            };
+            match field {
+                Some(field) => self.value(cursor, field, &mut columns[field], row)?,
+                None if plain::take_value(&mut cursor.rest).is_some() => {}
+                None => cursor.parse(&mut self.tape, |json| Ok(json.next_skip()?))?,
             }
-            member += 1;
-            next = json.next_key()?;
         }
         for (field, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.len() == row) {
             if self.fail_on_missing_field {
@@ -130,31 +151,30 @@ impl JsonDecoder {
         Ok(())
     }
 
-    #[inline]
-    fn field_of(&mut self, member: usize, name: &str) -> Option<usize> {
-        match self.last_members.get(member) {
-            Some((last, field)) if last == name => *field,
-            _ => self.look_up(member, name),
+    /// Parses up to the next member's value, and gives its column if it has one. `None` at the object's end.
+    #[inline(never)]
+    fn name(&mut self, cursor: &mut Cursor<'_>, member: usize) -> Result<Option<Option<usize>>, Box<Fault>> {
+        let start = cursor.rest;
+        let found = cursor.parse(&mut self.tape, |json| {
+            let name = if member == 0 { json.known_object()? } else { json.next_key()? };
+            Ok(name.map(|name| self.by_name.get(name).copied()))
+        })?;
+        let Some(field) = found else { return Ok(None) };
+        while let [b' ', rest @ ..] = cursor.rest {
+            cursor.rest = rest;
         }
+        let lead = &start[..start.len() - cursor.rest.len()];
+        if member < REMEMBERED_MEMBERS && lead.len() <= REMEMBERED_LEAD_BYTES {
+            self.leads.resize_with(self.leads.len().max(member + 1), Lead::default);
+            self.leads[member].set(lead, field);
+        }
+        Ok(found)
     }
 
-    fn look_up(&mut self, member: usize, name: &str) -> Option<usize> {
-        let field = self.by_name.get(name).copied();
-        if name.len() <= REMEMBERED_NAME_BYTES {
-            if let Some(last) = self.last_members.get_mut(member) {
-                name.clone_into(&mut last.0);
-                last.1 = field;
-            } else if self.last_members.len() < REMEMBERED_MEMBERS {
-                self.last_members.push((name.to_owned(), field));
-            }
-        }
-        field
-    }
-
-    #[inline]
+    #[inline(always)]
     fn value(
         &mut self,
-        json: &mut Jiter<'_>,
+        cursor: &mut Cursor<'_>,
         field: usize,
         column: &mut ColumnBuilder,
         row: usize,
@@ -163,21 +183,59 @@ impl JsonDecoder {
         if column.len() > row {
             column.truncate(row);
         }
-        if column.sql_type().is_nested() {
-            return self.nested.read(json, column).map_err(|misfit| match misfit {
-                Misfit::Syntax(error) => Box::new(Fault::Syntax { field: Some(field), error }),
-                Misfit::Value(cause) => Box::new(Fault::Field { field, cause }),
-            });
+        let (scratch, is_lenient) = (&mut self.scratch, self.ignore_parse_errors);
+        if let Some(token) = plain::take_value(&mut cursor.rest) {
+            return push(token, (field, column), scratch, is_lenient);
         }
-        match token(json).map_err(|error| Box::new(Fault::Syntax { field: Some(field), error }))? {
-            Some(token) if let Some(value) = token.value(column.sql_type(), &mut self.scratch) => column.push(value),
-            Some(token) if !self.ignore_parse_errors => {
-                return Err(Fault::Field { field, cause: token.complaint(column.sql_type()) }.into());
+        cursor.parse(&mut self.tape, |json| {
+            let syntax = |error| Box::new(Fault::Syntax { field: Some(field), error });
+            if !column.sql_type().is_nested() {
+                return push(token(json).map_err(syntax)?, (field, column), scratch, is_lenient);
             }
-            _ => column.push(Value::Null),
-        }
-        Ok(())
+            self.nested.read(json, column).map_err(|misfit| match misfit {
+                Misfit::Syntax(error) => syntax(error),
+                Misfit::Value(cause) => Box::new(Fault::Field { field, cause }),
+            })
+        })
     }
+}
+
+impl<'a> Cursor<'a> {
+    /// Has the parser go on from here.
+    #[inline(never)]
+    fn parse<T>(
+        &mut self,
+        tape: &mut Vec<u8>,
+        read: impl FnOnce(&mut Jiter<'a>) -> Result<T, Box<Fault>>,
+    ) -> Result<T, Box<Fault>> {
+        let mut json = Jiter::with_tape(self.rest, std::mem::take(tape));
+        let found = read(&mut json).map_err(|mut fault| {
+            if let Fault::Syntax { error, .. } = &mut *fault {
+                error.index += self.len - self.rest.len();
+            }
+            fault
+        })?;
+        self.rest = &self.rest[json.current_index()..];
+        *tape = json.into_tape();
+        Ok(found)
+    }
+}
+
+#[inline(always)]
+fn push(
+    token: Option<Token<'_>>,
+    (field, column): (usize, &mut ColumnBuilder),
+    scratch: &mut Vec<u8>,
+    is_lenient: bool,
+) -> Result<(), Box<Fault>> {
+    match token {
+        Some(token) if let Some(value) = token.value(column.sql_type(), scratch) => column.push(value),
+        Some(token) if !is_lenient => {
+            return Err(Fault::Field { field, cause: token.complaint(column.sql_type()) }.into());
+        }
+        _ => column.push(Value::Null),
+    }
+    Ok(())
 }
 
 /// The next value, or `None` for null.

@@ -198,7 +198,7 @@ pub(super) enum Best {
 impl Aggregate for Pick {
     type State = Best;
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, best: &mut Best, value: Value<'_>) {
         let wins = match (self.rule, value, &*best) {
             (_, _, Best::None) | (Rule::Last, ..) => true,

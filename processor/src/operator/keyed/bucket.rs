@@ -10,6 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::chunk::{Chunk, Entry, Pager};
+use super::name::Name;
 use crate::Failure;
 
 const MAX_CHUNK_ENTRIES: usize = 128;
@@ -34,31 +35,35 @@ impl Bucket {
     }
 
     pub fn get(&self, name: &[u8]) -> Option<&[u8]> {
-        self.from(name).next().filter(|entry| entry.name() == name).map(Entry::value)
+        let name = Name::new(name);
+        self.first_from(name).filter(|entry| entry.place().is(name)).map(Entry::value)
     }
 
     /// The entries from `name` on.
     pub fn from<'a>(&'a self, name: &[u8]) -> impl Iterator<Item = &'a Entry> + use<'a> {
-        let (chunk, at) = self.seek(|other| other < name);
+        let (chunk, at) = self.find(Name::new(name));
         let first = self.chunks.get(chunk).map_or(&[][..], |chunk| &chunk.entries(&self.bytes)[at..]);
         first.iter().chain(self.chunks.iter().skip(chunk + 1).flat_map(|chunk| chunk.entries(&self.bytes)))
     }
 
     pub fn prefixed<'a>(&'a self, prefix: &[u8]) -> impl Iterator<Item = &'a Entry> {
-        self.from(prefix).take_while(move |entry| entry.name().starts_with(prefix))
+        let name = Name::new(prefix);
+        self.from(prefix).take_while(move |entry| entry.place().starts_with(name))
     }
 
     pub fn first(&self, prefix: &[u8]) -> Option<&Entry> {
-        self.prefixed(prefix).next()
+        let prefix = Name::new(prefix);
+        self.first_from(prefix).filter(|entry| entry.place().starts_with(prefix))
     }
 
     pub fn last(&self, prefix: &[u8]) -> Option<&Entry> {
-        self.last_up_to(prefix).filter(|entry| entry.name().starts_with(prefix))
+        self.last_up_to(prefix).filter(|entry| entry.place().starts_with(Name::new(prefix)))
     }
 
     /// The last entry that has `prefix`, or else the last before it.
     pub fn last_up_to(&self, prefix: &[u8]) -> Option<&Entry> {
-        match self.seek(|name| name < prefix || name.starts_with(prefix)) {
+        let prefix = Name::new(prefix);
+        match self.seek(|name| name.is_before(prefix) || name.starts_with(prefix)) {
             (0, 0) => None,
             (chunk, 0) => self.chunks[chunk - 1].entries(&self.bytes).last(),
             (chunk, at) => Some(&self.chunks[chunk].entries(&self.bytes)[at - 1]),
@@ -71,7 +76,7 @@ impl Bucket {
         name: &[u8],
         mut visit: impl FnMut(&mut Entry) -> Result<bool, Failure>,
     ) -> Result<(), Failure> {
-        let (first, mut at) = self.seek(|other| other < name);
+        let (first, mut at) = self.find(Name::new(name));
         for chunk in self.chunks.iter_mut().skip(first) {
             let (entries, changed) = chunk.edit(&self.bytes);
             for entry in &mut entries[std::mem::take(&mut at)..] {
@@ -106,17 +111,17 @@ impl Bucket {
     }
 
     pub fn remove(&mut self, name: &[u8]) -> Option<Entry> {
-        self.pop_if(name, |entry| entry.name() == name)
+        self.pop_if(name, |entry| entry.place().is(Name::new(name)))
     }
 
     /// Removes the first entry that has `prefix`.
     pub fn pop(&mut self, prefix: &[u8]) -> Option<Entry> {
-        self.pop_if(prefix, |entry| entry.name().starts_with(prefix))
+        self.pop_if(prefix, |entry| entry.place().starts_with(Name::new(prefix)))
     }
 
     /// Removes the first entry from `name` on, if it is `wanted`.
     pub fn pop_if(&mut self, name: &[u8], wanted: impl FnOnce(&Entry) -> bool) -> Option<Entry> {
-        let (chunk, at) = self.seek(|other| other < name);
+        let (chunk, at) = self.find(Name::new(name));
         let (entries, _) = self.chunks.get_mut(chunk)?.edit(&self.bytes);
         let entry = wanted(entries.get(at)?).then(|| entries.remove(at))?;
         if entries.is_empty() {
@@ -168,21 +173,38 @@ impl Bucket {
         self.bytes.set(0);
     }
 
+    /// A byte that lies behind all the pointers to its first entry.
+    #[inline]
+    pub(super) fn first_byte(&self) -> Option<u8> {
+        self.chunks.first()?.first_byte()
+    }
+
+    #[inline]
+    fn first_from(&self, name: Name<'_>) -> Option<&Entry> {
+        let (chunk, at) = self.find(name);
+        self.chunks.get(chunk)?.entries(&self.bytes).get(at)
+    }
+
+    fn find(&self, name: Name<'_>) -> (usize, usize) {
+        self.seek(|other| other.is_before(name))
+    }
+
     /// Where the first entry that is not `before` is. Only in the last chunk can that be past the end.
-    fn seek(&self, before: impl Fn(&[u8]) -> bool) -> (usize, usize) {
+    #[inline]
+    fn seek(&self, before: impl Fn(Name<'_>) -> bool) -> (usize, usize) {
         let Some((_, earlier)) = self.chunks.split_last() else { return (0, 0) };
         let chunk = earlier.partition_point(|chunk| before(chunk.last_name()));
-        (chunk, self.chunks[chunk].entries(&self.bytes).partition_point(|entry| before(entry.name())))
+        (chunk, self.chunks[chunk].entries(&self.bytes).partition_point(|entry| before(entry.place())))
     }
 
     fn write(&mut self, name: &[u8], value: &[u8], saved: bool) {
-        let (index, at) = self.seek(|other| other < name);
+        let (index, at) = self.find(Name::new(name));
         if self.chunks.is_empty() {
             self.chunks.push(Chunk::new(Vec::with_capacity(1), false));
         }
         let (entries, changed) = self.chunks[index].edit(&self.bytes);
         *changed |= !saved;
-        if let Some(entry) = entries.get_mut(at).filter(|entry| entry.name() == name) {
+        if let Some(entry) = entries.get_mut(at).filter(|entry| entry.place().is(Name::new(name))) {
             if entry.value() != value {
                 let counted = if entry.changed { entry.size() } else { 0 };
                 *self.bytes.get_mut() -= entry.size();

@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
+use super::name::Name;
 use crate::key::KeyGroup;
 use crate::state::Reader;
 
@@ -11,7 +12,9 @@ const ENTRY_OVERHEAD_BYTES: usize = 64;
 
 pub(crate) struct Entry {
     /// The name, then the value.
-    bytes: Vec<u8>,
+    bytes: Box<[u8]>,
+    /// As [`Name`] has it.
+    head: u64,
     name_len: u32,
     pub(super) changed: bool,
     /// Whether the changelog has an entry of this name.
@@ -20,11 +23,17 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub(super) fn new(name: &[u8], value: &[u8], saved: bool) -> Self {
-        Self { bytes: [name, value].concat(), name_len: name.len() as u32, changed: !saved, saved }
+        let (bytes, head) = ([name, value].concat().into(), Name::new(name).head);
+        Self { bytes, head, name_len: name.len() as u32, changed: !saved, saved }
     }
 
     pub fn name(&self) -> &[u8] {
         &self.bytes[..self.name_len as usize]
+    }
+
+    #[inline]
+    pub(super) fn place(&self) -> Name<'_> {
+        Name { head: self.head, bytes: self.name() }
     }
 
     pub fn value(&self) -> &[u8] {
@@ -37,13 +46,14 @@ impl Entry {
     }
 
     pub(super) fn set_value(&mut self, value: &[u8]) {
-        self.bytes.truncate(self.name_len as usize);
-        self.bytes.extend_from_slice(value);
-        self.changed = true;
+        if self.value().len() == value.len() {
+            return self.value_mut().copy_from_slice(value);
+        }
+        (self.bytes, self.changed) = ([self.name(), value].concat().into(), true);
     }
 
     pub(super) fn size(&self) -> usize {
-        ENTRY_OVERHEAD_BYTES + self.bytes.capacity()
+        ENTRY_OVERHEAD_BYTES + self.bytes.len()
     }
 }
 
@@ -78,11 +88,17 @@ impl Chunk {
     }
 
     #[inline]
-    pub fn last_name(&self) -> &[u8] {
+    pub fn last_name(&self) -> Name<'_> {
         match &self.away {
-            Some(away) => &away.last,
-            None => self.entries.get().and_then(|entries| entries.last()).map_or(&[], Entry::name),
+            Some(away) => Name::new(&away.last),
+            None => self.entries.get().and_then(|entries| entries.last()).map_or(Name::new(&[]), Entry::place),
         }
+    }
+
+    /// A byte of its first entry, if that is in memory.
+    #[inline]
+    pub fn first_byte(&self) -> Option<u8> {
+        self.entries.get()?.first()?.bytes.last().copied()
     }
 
     /// If they have to be fetched, their size is added to `bytes`.

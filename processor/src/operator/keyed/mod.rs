@@ -9,6 +9,7 @@
 mod bucket;
 mod chunk;
 mod context;
+mod name;
 pub(super) mod order;
 mod store;
 
@@ -22,7 +23,6 @@ pub(super) use store::{KeyId, Store};
 use store::{Queue, Times};
 
 use super::{Need, Operator, Output, TaskContext};
-use crate::column::Value;
 use crate::facts::Timer;
 use crate::rows::{Rows, Watermark};
 use crate::state::Restored;
@@ -293,22 +293,22 @@ impl<L: Logic> Keyed<L> {
 
     /// Each row's key and position, sorted.
     fn sort_by_key(&mut self, input: &Input<'_>) -> Result<Vec<(KeyId, usize)>, Failure> {
-        let (mut key, times) = (Vec::new(), times(&self.logic, self.ttl_ms));
-        let mut id_of = |row| match &self.keys[input.side] {
-            KeyColumns::Plain(columns) => {
-                key.clear();
-                columns.iter().for_each(|column| key::encode(input.value(*column, row), &mut key));
-                self.store.find_or_add(&key, &times)
-            }
-            KeyColumns::Encoded(column) => match input.value(*column, row) {
-                Value::Bytes(key) => self.store.find_or_add(key, &times),
-                _ => unreachable!("an encoded key is bytes"),
-            },
-        };
-        let mut rows = Vec::with_capacity(input.rows.len());
+        let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(input.rows.len() + 1));
+        ends.push(0);
         for row in 0..input.rows.len() {
-            rows.push((id_of(row)?, row));
+            match &self.keys[input.side] {
+                KeyColumns::Plain(columns) => {
+                    columns.iter().for_each(|column| key::encode(input.value(*column, row), &mut bytes));
+                }
+                KeyColumns::Encoded(column) => {
+                    bytes.extend_from_slice(input.value(*column, row).bytes().expect("an encoded key is bytes"));
+                }
+            }
+            ends.push(bytes.len());
         }
+        let keys = ends.windows(2).map(|ends| &bytes[ends[0]..ends[1]]);
+        let ids = self.store.find_or_add_all(keys, &times(&self.logic, self.ttl_ms))?;
+        let mut rows: Vec<_> = ids.into_iter().zip(0..).collect();
         rows.sort_unstable();
         Ok(rows)
     }
@@ -328,7 +328,8 @@ impl<L: Logic> Keyed<L> {
             keys.iter().try_for_each(|(id, _)| self.fire_key(*id, self.clock.0, out))?;
         }
         self.logic.prepare(&input, &keys, &self.store)?;
-        for (id, rows) in keys {
+        for (index, &(id, rows)) in keys.iter().enumerate() {
+            self.store.warm_ahead(index, keys[index..].iter().map(|(id, _)| *id));
             let (key, bucket) = self.store.open(id);
             let mut cx = Context { key, clock: self.clock, row: &mut self.row, out, emitted: 0 };
             self.logic.process(&input, rows, bucket, &mut cx)?;

@@ -8,6 +8,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -24,6 +25,10 @@ use crate::state::{Changes, Shelf, Timers};
 
 /// A slot, its places in the table and a queue, and the allocation of its first entries.
 const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 64;
+/// With more keys, a key's turn is mostly waiting for memory. So several keys are first read in a tight loop, which
+/// lets the processor wait for all of them at once.
+const CACHED_KEYS: usize = 4096;
+const WARMED_KEYS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyId(u32);
@@ -62,6 +67,7 @@ pub(crate) struct Store {
     /// The buckets that were opened since the last barrier, and some that have left since.
     touched: Vec<KeyId>,
     queues: [BTreeSet<(i64, KeyId)>; 2],
+    dequeued: usize,
     shelf: Shelf,
     key_names_group: bool,
     /// The sum of the slots' sizes.
@@ -88,6 +94,7 @@ impl Store {
             free: Vec::new(),
             touched: Vec::new(),
             queues: Default::default(),
+            dequeued: 0,
             shelf,
             key_names_group,
             size: 0,
@@ -111,10 +118,45 @@ impl Store {
         self.shelf.need(self.changed_bytes)
     }
 
-    /// The id is good until the next [`Self::save`] or [`Self::make_room`].
+    /// The ids are good until the next [`Self::save`] or [`Self::make_room`].
+    pub(super) fn find_or_add_all<'a>(
+        &mut self,
+        keys: impl Iterator<Item = &'a [u8]>,
+        times: &impl Times,
+    ) -> Result<Vec<KeyId>, Failure> {
+        let hashed: Vec<_> = keys.map(|key| (key, self.hasher.hash_one(key))).collect();
+        let mut ids = Vec::with_capacity(hashed.len());
+        for run in hashed.chunks(WARMED_KEYS) {
+            if self.outgrows_cache() {
+                let mut likely = [None; WARMED_KEYS];
+                likely.iter_mut().zip(run).for_each(|(id, (_, hash))| *id = self.table.iter_hash(*hash).next());
+                black_box(likely.into_iter().flatten().map(|id| self.slots[id.0 as usize].key.len()).sum::<usize>());
+            }
+            for &(key, hash) in run {
+                ids.push(self.find_or_add(key, hash, times)?);
+            }
+        }
+        Ok(ids)
+    }
+
+    /// Called before each step of a walk over keys, with those still to come.
     #[inline]
-    pub(super) fn find_or_add(&mut self, key: &[u8], times: &impl Times) -> Result<KeyId, Failure> {
-        let hash = self.hasher.hash_one(key);
+    pub(super) fn warm_ahead(&self, step: usize, coming: impl Iterator<Item = KeyId> + Clone) {
+        if step.is_multiple_of(WARMED_KEYS) && self.outgrows_cache() {
+            let slots = coming.take(WARMED_KEYS).map(|id| &self.slots[id.0 as usize]);
+            slots
+                .clone()
+                .for_each(|slot| _ = black_box((slot.key.len(), slot.size, slot.queued[0], slot.bucket.size())));
+            slots.for_each(|slot| _ = black_box(slot.bucket.first_byte()));
+        }
+    }
+
+    fn outgrows_cache(&self) -> bool {
+        self.slots.len() > CACHED_KEYS
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, key: &[u8], hash: u64, times: &impl Times) -> Result<KeyId, Failure> {
         if let Some(id) = self.table.find(hash, |id| *self.slots[id.0 as usize].key == *key) {
             return Ok(*id);
         }
@@ -175,10 +217,12 @@ impl Store {
         {
             let key = key.to_vec();
             self.away[queue].remove(time, &key)?;
-            let id = self.find_or_add(&key, times)?;
+            let id = self.find_or_add(&key, self.hasher.hash_one(key.as_slice()), times)?;
             self.open(id);
         }
         let Some(&(time, id)) = self.queues[queue].first().filter(|(time, _)| *time <= until) else { return Ok(None) };
+        self.warm_ahead(self.dequeued, self.queues[queue].iter().map(|(_, id)| *id));
+        self.dequeued = self.dequeued.wrapping_add(1);
         self.queues[queue].pop_first();
         self.slots[id.0 as usize].queued[queue] = None;
         Ok(Some((time, id)))
@@ -222,7 +266,9 @@ impl Store {
     pub(super) fn save(&mut self, changes: &mut Changes) -> Result<(), Failure> {
         let mut prefix = Vec::new();
         self.changed_bytes = 0;
-        for id in std::mem::take(&mut self.touched) {
+        let touched = std::mem::take(&mut self.touched);
+        for (index, &id) in touched.iter().enumerate() {
+            self.warm_ahead(index, touched[index..].iter().copied());
             if self.slots[id.0 as usize].touched {
                 self.save_bucket(id, &mut prefix, changes)?;
                 if self.bucket(id).is_empty() {
