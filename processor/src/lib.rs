@@ -25,6 +25,7 @@ mod shared;
 mod skip;
 mod source;
 mod state;
+mod warming;
 
 pub use failure::Failure;
 pub use host::{Host, Threads, block_on};

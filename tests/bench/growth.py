@@ -1,52 +1,68 @@
-"""What ten times the data, keys and partitions cost, as a multiple. Each size starts on an empty node."""
+"""What ten times the data, keys and partitions cost, as a multiple. The larger size is twice that of `queries`, or
+that of `produce`."""
 
-from collections.abc import Callable
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
 
 from bench import queries, throughput, topics
-from bench.engine import engine
-from bench.scenario import Cost, Figure, Figures, Scenario, Size, repeated
+from bench.engine import Engine
+from bench.scenario import Cost, Figure, Figures, Scenario, Size
 from harness import partitions
 from harness.cluster import Cluster
 
 FACTOR = 10
-# Given the tenths of the full size to use.
-Work = Callable[[Cluster, Size, int], Cost]
+SCALES = (1, FACTOR)
 
 
-def produce(cluster: Cluster, size: Size, tenths: int) -> Cost:
-    partitions.create_topic(cluster.address, "growing", 20 * tenths)
-    count = size.megabytes * 1000 * tenths // FACTOR
-    return throughput.produce(cluster, size, "growing", throughput.random_kilobytes(), count)
+def produce(cluster: Cluster, size: Size, scale: int) -> Cost:
+    with throughput.scratch_topic(cluster, throughput.PARTITIONS * scale) as topic:
+        return throughput.produce(cluster, size, topic, throughput.random_kilobytes(), size.megabytes * 100 * scale)
 
 
-def job(script: str) -> Work:
-    def work(cluster: Cluster, size: Size, tenths: int) -> Cost:
-        # The same span of time, so that each key has as many records and windows.
-        count, partition_count = 2 * size.records * tenths // FACTOR, queries.PARTITIONS * tenths
-        source = topics.fill(cluster, queries.clicks(count, per_second=200 * tenths), partition_count)
-        with engine(cluster) as jobs:
-            return queries.run(jobs, script, source, size, partition_count)[0]
+def job(cluster: Cluster, size: Size, scale: int, script: str, source: str) -> Cost:
+    sink = f"output-{uuid.uuid4().hex[:8]}"
+    partitions.create_topic(cluster.address, sink, queries.PARTITIONS * scale, config={"file.delete.delay.ms": 0})
+    script = script.replace("'input'", f"'{source}'").replace("'output'", f"'{sink}'")
+    topics.cache(cluster[1], source)
+    touched = min(size.touched_megabytes, size.records // 1000)
+    cost = Engine(cluster, None).run(script, sink, replace(size, touched_megabytes=touched))
+    if not sum(partitions.wait_served(cluster.address, sink)):
+        raise RuntimeError("the job wrote nothing")
+    partitions.delete_topic(cluster.address, sink)
+    return cost
 
-    return work
 
+def rounds(cluster: Cluster, size: Size) -> Iterator[Figures]:
+    # The same span of time at both sizes, so that a key has as many records and windows.
+    inputs = {scale: queries.clicks(size.records * scale // 5, max(1, size.records * scale // 10_000)) for scale in SCALES}
+    sources = {scale: topics.fill(cluster, inputs[scale], queries.PARTITIONS * scale) for scale in SCALES}
 
-WORK = {"produce": produce} | {name: job(script) for name, (script, _) in queries.QUERIES.items()}
-
-
-def measure(cluster: Cluster, size: Size) -> Figures:
-    def costs(work: Work, tenths: int) -> dict[str, float]:
-        cluster[1].kill()
-        cluster[1].wipe()
-        cost = work(cluster.start(), size, tenths)
+    def costs(name: str, scale: int) -> dict[str, float]:
+        cluster[1].stop()
+        cluster.start()
+        if name == "produce":
+            cost = produce(cluster, size, scale)
+        else:
+            cost = job(cluster, size, scale, queries.QUERIES[name][0], sources[scale])
         return {"time": cost.seconds, "CPU": cost.cpu_seconds, "peak memory": cluster[1].peak_memory_bytes()}
 
-    figures: Figures = {}
-    for name, work in WORK.items():
-        less, more = costs(work, 1), costs(work, FACTOR)
-        figures |= {Figure(f"{name}, {what}", "times"): more[what] / less[what] for what in less}
-    return figures
+    while True:
+        figures: Figures = {}
+        for name in ["produce", *queries.QUERIES]:
+            less, more = (costs(name, scale) for scale in SCALES)
+            figures |= {Figure(f"{name}, {what}", "times"): more[what] / less[what] for what in less}
+        yield figures
 
 
 SCENARIOS = [
-    Scenario("growth", "ten times the data, keys and partitions", repeated(measure), warm_up=0, skidway_only=True)
+    Scenario(
+        "growth",
+        "ten times the data, keys and partitions",
+        rounds,
+        warm_up=0,
+        skidway_only=True,
+        # Each size gets a new process, which would otherwise begin by checking the inputs of both.
+        settings={"log.scrub.interval.ms": -1},
+    )
 ]

@@ -73,6 +73,7 @@ SCENARIOS = [
         "as transaction, where both brokers sync every write",
         repeated(measure_transaction),
         warm_up=2,
-        settings={"log.flush.interval.messages": 1},
+        # Otherwise Kafka pauses for 20 ms whenever the last transaction's markers are still being written.
+        settings={"log.flush.interval.messages": 1, "add.partitions.to.txn.retry.backoff.ms": 0},
     ),
 ]

@@ -38,10 +38,10 @@ def json_events() -> list[bytes]:
 
 
 @contextmanager
-def scratch_topic(cluster: Cluster) -> Iterator[str]:
+def scratch_topic(cluster: Cluster, partition_count: int = PARTITIONS) -> Iterator[str]:
     topic = f"bench-{uuid.uuid4().hex[:8]}"
     config = {"file.delete.delay.ms": 0}
-    partitions.create_topic(cluster.address, topic, PARTITIONS, replicas=len(cluster.nodes), config=config)
+    partitions.create_topic(cluster.address, topic, partition_count, replicas=len(cluster.nodes), config=config)
     yield topic
     partitions.delete_topic(cluster.address, topic)
     time.sleep(SETTLE_SECONDS)

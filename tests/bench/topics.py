@@ -8,6 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from harness import librdkafka, partitions
 from harness.cluster import Cluster
+from harness.node import Node
 from harness.waiting import wait_until
 
 
@@ -24,6 +25,14 @@ def fill(cluster: Cluster, values: Iterable[bytes], partition_count: int) -> str
     if sum(partitions.wait_served(cluster.address, topic)) != count:
         raise RuntimeError(f"not all of {count} records were stored")
     return topic
+
+
+def cache(node: Node, topic: str) -> None:
+    """Reads a topic's files, so that they are in the page cache."""
+    for path in node.data_dir.glob(f"{topic}-*/*.log"):
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 20):
+                pass
 
 
 def digest(cluster: Cluster, topic: str, is_table: bool) -> int:

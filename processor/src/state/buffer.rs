@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 
 use super::range::{KeyRange, Visit};
 use crate::Failure;
+use crate::warming::warm;
 
 /// A span in a table that may be half empty, and its copy while they are sorted.
 const SPAN_BYTES: usize = 3 * size_of::<Span>();
@@ -58,6 +59,12 @@ pub(super) struct Buffer {
 impl Buffer {
     pub fn size(&self) -> usize {
         self.bytes.len() + self.spans.len() * SPAN_BYTES
+    }
+
+    /// For a run of keys that are about to change.
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let hashes = keys.map(|key| widen(self.hasher.hash_one(key) as u32));
+        warm(&self.spans, hashes, |span| [0, span.size()].map(|at| self.bytes.get(span.start + at).copied()));
     }
 
     /// `None` leaves a tombstone.

@@ -15,6 +15,7 @@ use super::buffer::Buffer;
 use super::changelog::{is_keyed, unkeyed_ranges};
 use super::range::KeyRange;
 use super::table::{Table, remove_directory};
+use crate::warming::{RUN, Strings};
 use crate::{Failure, Position};
 
 /// The checkpoint's key, which sorts before every changelog key. Its last byte is the version of a store's format.
@@ -72,7 +73,7 @@ impl LocalCopy {
     }
 
     #[inline]
-    pub fn apply(&mut self, key: &[u8], value: Option<&[u8]>) {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) {
         if value.is_none() && self.table.is_none() { self.buffer.forget(key) } else { self.buffer.put(key, value) }
     }
 
@@ -108,6 +109,36 @@ impl LocalCopy {
     fn open_table(&mut self, path: PathBuf) -> Result<Arc<Table>, Failure> {
         let table = Table::open(path, self.budget.cache_bytes(), self.budget.buffer_bytes())?;
         Ok(self.table.insert(Arc::new(table)).clone())
+    }
+}
+
+/// Changes that wait to be applied a run at a time.
+#[derive(Default)]
+pub(super) struct Run {
+    keys: Strings,
+    values: Strings,
+    has_values: Vec<bool>,
+}
+
+impl Run {
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>, copy: &mut LocalCopy) {
+        for (strings, bytes) in [(&mut self.keys, key), (&mut self.values, value.unwrap_or_default())] {
+            strings.bytes.extend_from_slice(bytes);
+            strings.end();
+        }
+        self.has_values.push(value.is_some());
+        if self.has_values.len() == RUN {
+            self.apply_to(copy);
+        }
+    }
+
+    pub fn apply_to(&mut self, copy: &mut LocalCopy) {
+        copy.buffer.warm(self.keys.iter());
+        for ((key, value), has_value) in self.keys.iter().zip(self.values.iter()).zip(self.has_values.drain(..)) {
+            copy.apply(key, has_value.then_some(value));
+        }
+        self.keys.clear();
+        self.values.clear();
     }
 }
 

@@ -14,7 +14,7 @@ use skidway_protocol::batch::{Record, batches, read_committed};
 use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
 
 use super::changelog::{Entry, is_keyed};
-use super::copy::{Checkpoint, LocalCopy};
+use super::copy::{Checkpoint, LocalCopy, Run};
 use super::marks::Marks;
 use super::table::Table;
 use super::{Changelog, damaged};
@@ -188,17 +188,18 @@ impl Tail {
             None => {}
         }
 
-        let (mut records, mut marks) = (0, Vec::new());
+        let (mut records, mut marks, mut run) = (0, Vec::new(), Run::default());
         for_each_record(fetched, |record| {
             let key = record.key.unwrap_or_default();
             records += 1;
             match Entry::parse(key)? {
                 Entry::Mark(token) => marks.extend(self.marks.is_awaited(token).then_some(token)),
                 _ if self.skips_keyed && is_keyed(key) => {}
-                _ => self.copy.apply(key, record.value),
+                _ => run.push(key, record.value, &mut self.copy),
             }
             Ok(())
         })?;
+        run.apply_to(&mut self.copy);
         self.at = Some(at);
         self.read_records += records;
         self.read_bytes += fetched.records.len();

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::chunk::{Chunk, Entry, Pager};
+use super::chunk::{Chunk, Entries, Entry, Pager};
 use super::name::Name;
-use crate::Failure;
+use crate::{Failure, key};
 
 const MAX_CHUNK_ENTRIES: usize = 128;
 /// A bucket with no more chunks leaves memory whole.
@@ -21,8 +21,8 @@ const MAX_SMALL_CHUNKS: usize = 2;
 pub(crate) struct Bucket {
     /// None is empty.
     chunks: SmallVec<[Chunk; 1]>,
-    /// Removed entries that the changelog still has.
-    removed: Vec<Box<[u8]>>,
+    /// The names of removed entries that the changelog still has, each after its length.
+    removed: SmallVec<[u8; 16]>,
     /// What the entries that are in memory take.
     bytes: Cell<usize>,
     /// How much more there is to save since [`Self::take_changed_bytes`].
@@ -128,21 +128,25 @@ impl Bucket {
             self.chunks.remove(chunk);
         }
         *self.bytes.get_mut() -= entry.size();
-        self.removed.extend(entry.saved.then(|| entry.name().into()));
+        self.note_removal(&entry);
         Some(entry)
     }
 
     pub fn clear(&mut self) {
         for chunk in std::mem::take(&mut self.chunks) {
-            let saved = chunk.entries(&self.bytes).iter().filter(|entry| entry.saved);
-            self.removed.extend(saved.map(|entry| entry.name().into()));
+            chunk.entries(&self.bytes).iter().for_each(|entry| self.note_removal(entry));
         }
         self.bytes.set(0);
     }
 
     /// Reports each change since the last call, as a name and a value or `None`. Deletions come first.
     pub fn save(&mut self, mut record: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), Failure>) -> Result<(), Failure> {
-        std::mem::take(&mut self.removed).iter().try_for_each(|name| record(name, None))?;
+        let mut removed = &std::mem::take(&mut self.removed)[..];
+        while let Some(name) =
+            key::take(&mut removed).and_then(|len| removed.split_off(..u32::from_le_bytes(len) as usize))
+        {
+            record(name, None)?;
+        }
         for chunk in self.chunks.iter_mut().filter(|chunk| chunk.is_changed()) {
             let (entries, changed) = chunk.edit(&self.bytes);
             *changed = false;
@@ -173,10 +177,17 @@ impl Bucket {
         self.bytes.set(0);
     }
 
-    /// A byte that lies behind all the pointers to its first entry.
+    /// Bytes that lie behind all the pointers to its first entry.
     #[inline]
-    pub(super) fn first_byte(&self) -> Option<u8> {
-        self.chunks.first()?.first_byte()
+    pub(super) fn first_bytes(&self) -> Option<[u8; 2]> {
+        self.chunks.first()?.first_bytes()
+    }
+
+    fn note_removal(&mut self, entry: &Entry) {
+        if entry.saved {
+            self.removed.extend_from_slice(&(entry.name().len() as u32).to_le_bytes());
+            self.removed.extend_from_slice(entry.name());
+        }
     }
 
     #[inline]
@@ -200,7 +211,7 @@ impl Bucket {
     fn write(&mut self, name: &[u8], value: &[u8], saved: bool) {
         let (index, at) = self.find(Name::new(name));
         if self.chunks.is_empty() {
-            self.chunks.push(Chunk::new(Vec::with_capacity(1), false));
+            self.chunks.push(Chunk::new(Entries::new(), false));
         }
         let (entries, changed) = self.chunks[index].edit(&self.bytes);
         *changed |= !saved;
@@ -219,7 +230,7 @@ impl Bucket {
         self.changed_bytes += if saved { 0 } else { entry.size() };
         entries.insert(at, entry);
         if entries.len() >= MAX_CHUNK_ENTRIES {
-            let second = Chunk::new(entries.split_off(MAX_CHUNK_ENTRIES / 2), *changed);
+            let second = Chunk::new(entries.drain(MAX_CHUNK_ENTRIES / 2..).collect(), *changed);
             entries.shrink_to_fit();
             self.chunks.insert(index + 1, second);
         }

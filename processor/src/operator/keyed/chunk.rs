@@ -3,6 +3,8 @@
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::name::Name;
 use crate::key::KeyGroup;
 use crate::state::Reader;
@@ -65,8 +67,11 @@ pub(super) struct Pager {
     pub prefix: Vec<u8>,
 }
 
+/// Many keys have a single one.
+pub(super) type Entries = SmallVec<[Entry; 1]>;
+
 pub(super) struct Chunk {
-    entries: OnceCell<Vec<Entry>>,
+    entries: OnceCell<Entries>,
     /// Present at least while `entries` is not, and then the shelf has exactly its entries between these names.
     away: Option<Box<Away>>,
     changed: bool,
@@ -79,7 +84,7 @@ struct Away {
 }
 
 impl Chunk {
-    pub fn new(entries: Vec<Entry>, changed: bool) -> Self {
+    pub fn new(entries: Entries, changed: bool) -> Self {
         Self { entries: entries.into(), away: None, changed }
     }
 
@@ -95,10 +100,11 @@ impl Chunk {
         }
     }
 
-    /// A byte of its first entry, if that is in memory.
+    /// The two ends of its first entry, if that is in memory.
     #[inline]
-    pub fn first_byte(&self) -> Option<u8> {
-        self.entries.get()?.first()?.bytes.last().copied()
+    pub fn first_bytes(&self) -> Option<[u8; 2]> {
+        let bytes = &self.entries.get()?.first()?.bytes;
+        Some([*bytes.first()?, *bytes.last()?])
     }
 
     /// If they have to be fetched, their size is added to `bytes`.
@@ -109,7 +115,7 @@ impl Chunk {
 
     /// The entries, and the flag to raise if one of them is changed.
     #[inline]
-    pub fn edit(&mut self, bytes: &Cell<usize>) -> (&mut Vec<Entry>, &mut bool) {
+    pub fn edit(&mut self, bytes: &Cell<usize>) -> (&mut Entries, &mut bool) {
         if self.away.is_some() {
             self.entries(bytes);
             self.away = None;
@@ -128,9 +134,9 @@ impl Chunk {
 
     /// Looking into a bucket has no way to fail, so a failure of the store unwinds to where the task contains it.
     #[cold]
-    fn fetch(&self, bytes: &Cell<usize>) -> Vec<Entry> {
+    fn fetch(&self, bytes: &Cell<usize>) -> Entries {
         let Away { pager, first, last } = self.away.as_deref().expect("a chunk without entries is away");
-        let (Pager { reader, group, prefix }, mut entries) = (&**pager, Vec::new());
+        let (Pager { reader, group, prefix }, mut entries) = (&**pager, Entries::new());
         let mut add = |name: &[u8], value: &[u8]| {
             entries.push(Entry::new(&name[prefix.len()..], value, true));
             Ok(true)

@@ -6,6 +6,7 @@
 //! An epoch fires and expires only so much. What remains holds the output watermark back, and a key is always brought up
 //! to the clock before it sees a new row, so where an epoch ends never changes a result.
 
+mod agenda;
 mod bucket;
 mod chunk;
 mod context;
@@ -26,6 +27,7 @@ use super::{Need, Operator, Output, TaskContext};
 use crate::facts::Timer;
 use crate::rows::{Rows, Watermark};
 use crate::state::Restored;
+use crate::warming::Strings;
 use crate::{Failure, key};
 
 /// Under a time to live, this entry holds the wall-clock time from which it counts. Logic uses lower names.
@@ -293,21 +295,19 @@ impl<L: Logic> Keyed<L> {
 
     /// Each row's key and position, sorted.
     fn sort_by_key(&mut self, input: &Input<'_>) -> Result<Vec<(KeyId, usize)>, Failure> {
-        let (mut bytes, mut ends) = (Vec::new(), Vec::with_capacity(input.rows.len() + 1));
-        ends.push(0);
+        let mut keys = Strings::default();
         for row in 0..input.rows.len() {
             match &self.keys[input.side] {
                 KeyColumns::Plain(columns) => {
-                    columns.iter().for_each(|column| key::encode(input.value(*column, row), &mut bytes));
+                    columns.iter().for_each(|column| key::encode(input.value(*column, row), &mut keys.bytes));
                 }
                 KeyColumns::Encoded(column) => {
-                    bytes.extend_from_slice(input.value(*column, row).bytes().expect("an encoded key is bytes"));
+                    keys.bytes.extend_from_slice(input.value(*column, row).bytes().expect("an encoded key is bytes"));
                 }
             }
-            ends.push(bytes.len());
+            keys.end();
         }
-        let keys = ends.windows(2).map(|ends| &bytes[ends[0]..ends[1]]);
-        let ids = self.store.find_or_add_all(keys, &times(&self.logic, self.ttl_ms))?;
+        let ids = self.store.find_or_add_all(keys.iter(), &times(&self.logic, self.ttl_ms))?;
         let mut rows: Vec<_> = ids.into_iter().zip(0..).collect();
         rows.sort_unstable();
         Ok(rows)

@@ -6,7 +6,6 @@
 //! Over the budget, buckets that were not used lately go to the shelf. A small one leaves whole, and its times go to
 //! queues on disk. A large one keeps its place here and puts only its entries away.
 
-use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::hint::black_box;
 use std::sync::Arc;
@@ -16,22 +15,26 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::Bucket;
+use super::agenda::Agenda;
 use super::chunk::Pager;
 use super::order::misfit;
 use crate::Failure;
 use crate::key::{self, KeyGroup};
 use crate::operator::Need;
 use crate::state::{Changes, Shelf, Timers};
+use crate::warming::{CACHED_KEYS, RUN, warm};
 
-/// A slot, its places in the table and a queue, and the allocation of its first entries.
-const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 64;
-/// With more keys, a key's turn is mostly waiting for memory. So several keys are first read in a tight loop, which
-/// lets the processor wait for all of them at once.
-const CACHED_KEYS: usize = 4096;
-const WARMED_KEYS: usize = 32;
+/// A slot, and its places in the table and a queue.
+const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct KeyId(u32);
+pub(crate) struct KeyId(pub(super) u32);
+
+impl KeyId {
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Queue {
@@ -48,7 +51,7 @@ impl<F: Fn(&Bucket) -> [Option<i64>; 2]> Times for F {}
 
 #[derive(Default)]
 struct Slot {
-    /// Finding a key's state is mostly waiting for memory, and this spares a short key one wait.
+    /// Inline, which spares a short key one wait for memory.
     key: SmallVec<[u8; 24]>,
     bucket: Bucket,
     queued: [Option<i64>; 2],
@@ -66,7 +69,7 @@ pub(crate) struct Store {
     free: Vec<KeyId>,
     /// The buckets that were opened since the last barrier, and some that have left since.
     touched: Vec<KeyId>,
-    queues: [BTreeSet<(i64, KeyId)>; 2],
+    queues: [Agenda; 2],
     dequeued: usize,
     shelf: Shelf,
     key_names_group: bool,
@@ -105,7 +108,7 @@ impl Store {
     }
 
     pub fn bucket(&self, id: KeyId) -> &Bucket {
-        &self.slots[id.0 as usize].bucket
+        &self.slots[id.index()].bucket
     }
 
     /// Whether a key may have to be read back, so that [`Self::make_room`] should be called often.
@@ -126,12 +129,9 @@ impl Store {
     ) -> Result<Vec<KeyId>, Failure> {
         let hashed: Vec<_> = keys.map(|key| (key, self.hasher.hash_one(key))).collect();
         let mut ids = Vec::with_capacity(hashed.len());
-        for run in hashed.chunks(WARMED_KEYS) {
-            if self.outgrows_cache() {
-                let mut likely = [None; WARMED_KEYS];
-                likely.iter_mut().zip(run).for_each(|(id, (_, hash))| *id = self.table.iter_hash(*hash).next());
-                black_box(likely.into_iter().flatten().map(|id| self.slots[id.0 as usize].key.len()).sum::<usize>());
-            }
+        for run in hashed.chunks(RUN) {
+            let ends = |id: KeyId| [<[u8]>::first, <[u8]>::last].map(|end| end(&self.slots[id.index()].key).copied());
+            warm(&self.table, run.iter().map(|(_, hash)| *hash), ends);
             for &(key, hash) in run {
                 ids.push(self.find_or_add(key, hash, times)?);
             }
@@ -142,22 +142,18 @@ impl Store {
     /// Called before each step of a walk over keys, with those still to come.
     #[inline]
     pub(super) fn warm_ahead(&self, step: usize, coming: impl Iterator<Item = KeyId> + Clone) {
-        if step.is_multiple_of(WARMED_KEYS) && self.outgrows_cache() {
-            let slots = coming.take(WARMED_KEYS).map(|id| &self.slots[id.0 as usize]);
+        if step.is_multiple_of(RUN) && self.table.len() > CACHED_KEYS {
+            let slots = coming.take(RUN).map(|id| &self.slots[id.index()]);
             slots
                 .clone()
                 .for_each(|slot| _ = black_box((slot.key.len(), slot.size, slot.queued[0], slot.bucket.size())));
-            slots.for_each(|slot| _ = black_box(slot.bucket.first_byte()));
+            slots.for_each(|slot| _ = black_box(slot.bucket.first_bytes()));
         }
-    }
-
-    fn outgrows_cache(&self) -> bool {
-        self.slots.len() > CACHED_KEYS
     }
 
     #[inline]
     fn find_or_add(&mut self, key: &[u8], hash: u64, times: &impl Times) -> Result<KeyId, Failure> {
-        if let Some(id) = self.table.find(hash, |id| *self.slots[id.0 as usize].key == *key) {
+        if let Some(id) = self.table.find(hash, |id| *self.slots[id.index()].key == *key) {
             return Ok(*id);
         }
         let id = self.add(key, hash);
@@ -169,7 +165,7 @@ impl Store {
 
     /// The key, and its bucket to change. [`Self::close`] must follow.
     pub(super) fn open(&mut self, id: KeyId) -> (&[u8], &mut Bucket) {
-        let slot = &mut self.slots[id.0 as usize];
+        let slot = &mut self.slots[id.index()];
         slot.is_recent = true;
         if !std::mem::replace(&mut slot.touched, true) {
             self.touched.push(id);
@@ -179,13 +175,13 @@ impl Store {
 
     /// Queues the bucket for what it now holds, and counts its size.
     pub(super) fn close(&mut self, id: KeyId, times: &impl Times) {
-        let slot = &mut self.slots[id.0 as usize];
+        let slot = &mut self.slots[id.index()];
         for ((queue, queued), time) in self.queues.iter_mut().zip(&mut slot.queued).zip(times(&slot.bucket)) {
             if let Some(time) = time.filter(|time| queued.is_none_or(|queued| *time < queued)) {
                 if let Some(later) = queued.replace(time) {
-                    queue.remove(&(later, id));
+                    queue.remove(later, id);
                 }
-                queue.insert((time, id));
+                queue.insert(time, id);
             }
         }
         self.changed_bytes += slot.bucket.take_changed_bytes();
@@ -200,7 +196,7 @@ impl Store {
 
     pub(super) fn earliest(&self, queue: Queue) -> Option<i64> {
         let away = self.away.get(queue as usize).and_then(Timers::first).map(|(time, _)| time);
-        self.queues[queue as usize].first().map(|(time, _)| *time).into_iter().chain(away).min()
+        self.queues[queue as usize].first().map(|(time, _)| time).into_iter().chain(away).min()
     }
 
     /// [`Self::close`] must follow.
@@ -213,18 +209,18 @@ impl Store {
         let queue = queue as usize;
         while let Some((time, key)) = self.away.get(queue).and_then(Timers::first)
             && time <= until
-            && self.queues[queue].first().is_none_or(|(first, _)| time < *first)
+            && self.queues[queue].first().is_none_or(|(first, _)| time < first)
         {
             let key = key.to_vec();
             self.away[queue].remove(time, &key)?;
             let id = self.find_or_add(&key, self.hasher.hash_one(key.as_slice()), times)?;
             self.open(id);
         }
-        let Some(&(time, id)) = self.queues[queue].first().filter(|(time, _)| *time <= until) else { return Ok(None) };
-        self.warm_ahead(self.dequeued, self.queues[queue].iter().map(|(_, id)| *id));
+        let Some((time, id)) = self.queues[queue].first().filter(|(time, _)| *time <= until) else { return Ok(None) };
+        self.warm_ahead(self.dequeued, self.queues[queue].soonest().map(|(_, id)| id));
         self.dequeued = self.dequeued.wrapping_add(1);
         self.queues[queue].pop_first();
-        self.slots[id.0 as usize].queued[queue] = None;
+        self.slots[id.index()].queued[queue] = None;
         Ok(Some((time, id)))
     }
 
@@ -234,14 +230,14 @@ impl Store {
         self.shelf.take_restored().for_each(|mut name, value| {
             let key = key::take(&mut name).and_then(|len| name.split_off(..u32::from_be_bytes(len) as usize));
             let key = key.ok_or_else(misfit)?;
-            let same = current.filter(|id| *self.slots[id.0 as usize].key == *key);
+            let same = current.filter(|id| *self.slots[id.index()].key == *key);
             // A key that is still being loaded must keep its slot, which only a large one is sure to.
             if let Some(id) = current.filter(|id| same.is_none() || self.is_oversized(*id)) {
                 self.close(id, times);
                 self.make_room(changes, times)?;
             }
             let id = *current.insert(same.unwrap_or_else(|| self.add(key, self.hasher.hash_one(key))));
-            self.slots[id.0 as usize].bucket.restore(name, value);
+            self.slots[id.index()].bucket.restore(name, value);
             Ok(())
         })?;
         current.inspect(|id| self.close(*id, times));
@@ -269,7 +265,7 @@ impl Store {
         let touched = std::mem::take(&mut self.touched);
         for (index, &id) in touched.iter().enumerate() {
             self.warm_ahead(index, touched[index..].iter().copied());
-            if self.slots[id.0 as usize].touched {
+            if self.slots[id.index()].touched {
                 self.save_bucket(id, &mut prefix, changes)?;
                 if self.bucket(id).is_empty() {
                     self.forget(id);
@@ -281,7 +277,7 @@ impl Store {
 
     /// Whether a bucket that is being loaded has grown enough since it was last counted.
     fn is_oversized(&self, id: KeyId) -> bool {
-        let slot = &self.slots[id.0 as usize];
+        let slot = &self.slots[id.index()];
         slot.bucket.is_large() && slot.bucket.size() > slot.size + (64 << 10)
     }
 
@@ -295,15 +291,15 @@ impl Store {
             self.slots.push(Slot::default());
             KeyId(u32::try_from(self.slots.len() - 1).expect("a task has fewer than 2^32 keys"))
         });
-        self.slots[id.0 as usize].key = SmallVec::from_slice(key);
-        self.table.insert_unique(hash, id, |other| self.hasher.hash_one(&*self.slots[other.0 as usize].key));
+        self.slots[id.index()].key = SmallVec::from_slice(key);
+        self.table.insert_unique(hash, id, |other| self.hasher.hash_one(&*self.slots[other.index()].key));
         id
     }
 
     fn forget(&mut self, id: KeyId) -> Slot {
-        let slot = std::mem::take(&mut self.slots[id.0 as usize]);
+        let slot = std::mem::take(&mut self.slots[id.index()]);
         for (queue, time) in self.queues.iter_mut().zip(slot.queued) {
-            time.map(|time| queue.remove(&(time, id)));
+            time.into_iter().for_each(|time| queue.remove(time, id));
         }
         let entry = self.table.find_entry(self.hasher.hash_one(&*slot.key), |other| *other == id);
         entry.expect("a slot in use is in the table").remove();
@@ -314,8 +310,8 @@ impl Store {
 
     /// Leaves in `prefix` what the names of its entries on the shelf begin with.
     fn save_bucket(&mut self, id: KeyId, prefix: &mut Vec<u8>, changes: &mut Changes) -> Result<KeyGroup, Failure> {
-        let group = self.group(&self.slots[id.0 as usize].key);
-        let slot = &mut self.slots[id.0 as usize];
+        let group = self.group(&self.slots[id.index()].key);
+        let slot = &mut self.slots[id.index()];
         slot.touched = false;
         prefix.clear();
         prefix.extend_from_slice(&length(&slot.key));
@@ -326,7 +322,7 @@ impl Store {
     fn put_away(&mut self, id: KeyId, changes: &mut Changes, times: &impl Times) -> Result<(), Failure> {
         let mut prefix = Vec::new();
         let group = self.save_bucket(id, &mut prefix, changes)?;
-        let slot = &mut self.slots[id.0 as usize];
+        let slot = &mut self.slots[id.index()];
         if slot.bucket.is_large() {
             slot.bucket.put_away(&Arc::new(Pager { reader: self.shelf.reader().clone(), group, prefix }));
             self.size -= std::mem::take(&mut slot.size);
@@ -345,8 +341,8 @@ impl Store {
 
     /// Fills a new slot with what the shelf has for its key.
     fn recall(&mut self, id: KeyId, times: &impl Times) -> Result<(), Failure> {
-        let (group, reader) = (self.group(&self.slots[id.0 as usize].key), self.shelf.reader());
-        let Slot { key, bucket, .. } = &mut self.slots[id.0 as usize];
+        let (group, reader) = (self.group(&self.slots[id.index()].key), self.shelf.reader());
+        let Slot { key, bucket, .. } = &mut self.slots[id.index()];
         let prefix = [&length(key)[..], key];
         let skipped = prefix[0].len() + key.len();
         reader.scan(group, &reader.prefixed(group, &prefix), &mut |name, value| {

@@ -3,11 +3,12 @@
 //! A freed slot is used again, so memory follows the most groups that were ever open at once.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use skidway_plan::{RowType, Time, WindowAggregateSpec};
+use smallvec::SmallVec;
 
 use super::WindowEnd;
 use super::grid::Grid;
@@ -16,10 +17,11 @@ use crate::column::{ColumnBuilder, ColumnView, Value};
 use crate::operator::aggregate::{Accumulator, Slot, accumulator};
 use crate::operator::keyed::null_time;
 use crate::rows::{Rows, Watermark};
+use crate::warming::{RUN, Strings, warm};
 use crate::{Failure, key};
 
-/// A group, its places in the table and in two lists, and the allocation of its key.
-const GROUP_OVERHEAD_BYTES: usize = size_of::<Group>() + 48;
+/// A group, and its places in the table and in two lists.
+const GROUP_OVERHEAD_BYTES: usize = size_of::<Group>() + 32;
 const ACCUMULATOR_BYTES: usize = 48;
 /// The most that a freed slot may go on holding.
 const MAX_IDLE_BYTES: usize = 1024;
@@ -27,7 +29,9 @@ const MAX_IDLE_BYTES: usize = 1024;
 pub(super) struct Group {
     pub window: WindowEnd,
     /// The key columns, encoded.
-    pub key: Vec<u8>,
+    pub key: SmallVec<[u8; 24]>,
+    /// Of the window and the key.
+    hash: u64,
     /// The rows added since the group last changed in the changelog or was passed on.
     pub fresh_rows: u64,
     /// Whether the changelog has an entry for it.
@@ -98,28 +102,53 @@ impl Groups {
     }
 
     pub fn contains(&self, window: WindowEnd, key: &[u8]) -> bool {
-        self.find(window, key, self.hasher.hash_one((window, key))).is_some()
+        self.find(window, key, self.hash(window, key)).is_some()
     }
 
-    /// Gives `visit` the window and the key of each row in turn, or `None` if its window is due at `watermark`.
+    /// Gives `visit` the window and the key of each row in turn, and their hash.
     #[inline]
     pub fn for_each_row(
         &mut self,
         rows: &Rows,
-        watermark: Watermark,
-        mut visit: impl FnMut(&mut Self, Option<(WindowEnd, &[u8])>) -> Result<(), Failure>,
+        mut visit: impl FnMut(&mut Self, WindowEnd, &[u8], u64) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let view = |column: usize| ColumnView::new(rows.batch.column(column));
-        let (times, keys) = (view(self.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
-        let mut key = Vec::new();
-        for row in 0..rows.len() {
-            let Value::Int(time) = times.get(row) else { return Err(null_time(rows, self.time_column)) };
-            let window = WindowEnd(self.grid.slice_of(self.zone.local(time)?));
-            key.clear();
-            keys.iter().for_each(|column| key::encode(column.get(row), &mut key));
-            visit(self, (!window.is_due(watermark)).then_some((window, &key)))?;
+        let (times, columns) = (view(self.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
+        let (mut keys, mut windows, mut hashes) = (Strings::default(), [WindowEnd(0); RUN], [0; RUN]);
+        for start in (0..rows.len()).step_by(RUN) {
+            keys.clear();
+            for (row, window) in (start..rows.len()).zip(&mut windows) {
+                let Value::Int(time) = times.get(row) else { return Err(null_time(rows, self.time_column)) };
+                *window = WindowEnd(self.grid.slice_of(self.zone.local(time)?));
+                columns.iter().for_each(|column| key::encode(column.get(row), &mut keys.bytes));
+                keys.end();
+            }
+            keys.iter().zip(windows).zip(&mut hashes).for_each(|((key, window), hash)| *hash = self.hash(window, key));
+            self.warm(hashes.into_iter());
+            for ((key, window), hash) in keys.iter().zip(windows).zip(hashes) {
+                visit(self, window, key, hash)?;
+            }
         }
         Ok(())
+    }
+
+    #[inline]
+    pub fn hash(&self, window: WindowEnd, key: &[u8]) -> u64 {
+        // The hasher takes a longer way for more than two words.
+        let (first, rest) = key.split_at(key.len().min(16));
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(first);
+        hasher.write(rest);
+        hasher.write_i64(window.0);
+        hasher.finish()
+    }
+
+    #[inline]
+    pub fn warm(&self, hashes: impl Iterator<Item = u64>) {
+        warm(&self.table, hashes, |slot| {
+            let group = &self.groups[slot.index()];
+            (group.window, group.fresh_rows, group.key.first().copied(), group.key.last().copied())
+        });
     }
 
     /// Adds input rows, but for those whose window is due at `watermark`, whose positions it returns.
@@ -131,11 +160,11 @@ impl Groups {
         let argument_bytes = arguments.map(|column| rows.batch.column(column).to_data().get_slice_memory_size());
         self.expected_len = argument_bytes.flatten().sum::<usize>() / rows.len().max(1);
         let (mut slots, mut late) = (Vec::with_capacity(rows.len()), Vec::new());
-        self.for_each_row(rows, watermark, |groups, group| {
-            if group.is_none() {
+        self.for_each_row(rows, |groups, window, key, hash| {
+            if window.is_due(watermark) {
                 late.push(slots.len());
             }
-            slots.push(group.map(|(window, key)| groups.slot(window, key, 1)));
+            slots.push((!window.is_due(watermark)).then(|| groups.slot(window, key, hash, 1)));
             Ok(())
         })?;
 
@@ -153,7 +182,7 @@ impl Groups {
     /// Adds what [`Self::save`] wrote for a group, which stands for `rows` fresh rows. `None` if it is damaged.
     pub fn merge(&mut self, window: WindowEnd, key: &[u8], rows: u64, mut saved: &[u8]) -> Option<Slot> {
         self.expected_len = saved.len();
-        let slot = self.slot(window, key, rows);
+        let slot = self.slot(window, key, self.hash(window, key), rows);
         self.accumulators.iter_mut().try_for_each(|accumulator| accumulator.merge(slot, &mut saved))?;
         saved.is_empty().then_some(slot)
     }
@@ -219,7 +248,7 @@ impl Groups {
     pub fn clear(&mut self, slot: Slot) -> usize {
         let group = &mut self.groups[slot.index()];
         if group.size > MAX_IDLE_BYTES {
-            group.key = Vec::new();
+            group.key = SmallVec::new();
             self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
         }
         group.size
@@ -227,7 +256,7 @@ impl Groups {
 
     fn close(&mut self, slot: Slot) {
         let group = &self.groups[slot.index()];
-        let entry = self.table.find_entry(self.hasher.hash_one((group.window, &group.key)), |other| *other == slot);
+        let entry = self.table.find_entry(group.hash, |other| *other == slot);
         entry.expect("a listed group is in the table").remove();
         self.free.push(slot);
         self.size -= group.size;
@@ -235,13 +264,12 @@ impl Groups {
 
     #[inline]
     fn find(&self, window: WindowEnd, key: &[u8], hash: u64) -> Option<Slot> {
-        let same = |slot: &Slot| self.groups[slot.index()].window == window && self.groups[slot.index()].key == key;
+        let same = |slot: &Slot| self.groups[slot.index()].window == window && *self.groups[slot.index()].key == *key;
         self.table.find(hash, same).copied()
     }
 
     #[inline]
-    fn slot(&mut self, window: WindowEnd, key: &[u8], rows: u64) -> Slot {
-        let hash = self.hasher.hash_one((window, key));
+    fn slot(&mut self, window: WindowEnd, key: &[u8], hash: u64, rows: u64) -> Slot {
         let slot = self.find(window, key, hash).unwrap_or_else(|| self.open(window, key, hash));
         let group = &mut self.groups[slot.index()];
         if group.fresh_rows == 0 && rows > 0 {
@@ -255,19 +283,18 @@ impl Groups {
 
     fn open(&mut self, window: WindowEnd, key: &[u8], hash: u64) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| {
-            self.groups.push(Group { window, key: Vec::new(), fresh_rows: 0, saved: false, is_recent: false, size: 0 });
+            let key = SmallVec::new();
+            self.groups.push(Group { window, key, hash, fresh_rows: 0, saved: false, is_recent: false, size: 0 });
             Slot(u32::try_from(self.groups.len() - 1).expect("a task has fewer than 2^32 open groups"))
         });
         let group = &mut self.groups[slot.index()];
-        (group.window, group.fresh_rows, group.saved, group.size) = (window, 0, false, 0);
-        key.clone_into(&mut group.key);
+        (group.window, group.hash, group.fresh_rows, group.saved, group.size) = (window, hash, 0, false, 0);
+        group.key.clear();
+        group.key.extend_from_slice(key);
         self.measure(slot, self.expected_len);
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
         self.by_window.entry(window).or_default().push(slot);
-        self.table.insert_unique(hash, slot, |other| {
-            let group = &self.groups[other.index()];
-            self.hasher.hash_one((group.window, &group.key))
-        });
+        self.table.insert_unique(hash, slot, |other| self.groups[other.index()].hash);
         slot
     }
 }

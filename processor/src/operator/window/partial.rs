@@ -15,6 +15,7 @@ use crate::operator::keyed::{Input, RowBuilder};
 use crate::operator::{Effects, Operator, Output};
 use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
 use crate::skip::quote;
+use crate::warming::RUN;
 
 /// Where a partial row has its encoded key.
 pub(in crate::operator) const PARTIAL_KEY_COLUMN: usize = 0;
@@ -149,7 +150,11 @@ pub(super) fn merge_into(
     effects: &mut Effects,
 ) {
     let input = Input::new(0, partials, 0);
-    for row in (0..partials.len()).map(|row| PartialRow::at(&input, row)) {
+    let rows: Vec<_> = (0..partials.len()).map(|row| PartialRow::at(&input, row)).collect();
+    for (index, row) in rows.iter().enumerate() {
+        if index.is_multiple_of(RUN) {
+            groups.warm(rows[index..].iter().map(|row| groups.hash(WindowEnd(row.slice), row.key)));
+        }
         if WindowEnd(row.slice).is_due(watermark) {
             row.drop_late(keys, effects);
         } else {

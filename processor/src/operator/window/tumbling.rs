@@ -72,8 +72,8 @@ impl TumblingAggregate {
     /// Brings back the groups that `rows` are for.
     fn recall(&mut self, rows: &Rows) -> Result<(), Failure> {
         if !self.takes_partials {
-            return self.groups.for_each_row(rows, self.watermark, |groups, group| {
-                group.map_or(Ok(()), |(window, key)| self.shelved.recall(groups, window, key))
+            return self.groups.for_each_row(rows, |groups, window, key, _| {
+                if window.is_due(self.watermark) { Ok(()) } else { self.shelved.recall(groups, window, key) }
             });
         }
         let input = Input::new(0, rows, 0);
