@@ -48,7 +48,7 @@ impl Excused {
     pub fn account(self, is_retraction: bool, effects: &mut Effects) {
         if !is_retraction {
             effects.count_bad(|| format!("skipped, for {}", self.cause));
-            effects.dead_letters.extend(self.dead_letter);
+            self.dead_letter.into_iter().for_each(|letter| effects.post(letter));
             effects.raise(Need::Output);
         }
     }

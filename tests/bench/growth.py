@@ -23,6 +23,8 @@ def produce(cluster: Cluster, size: Size, scale: int) -> Cost:
 def job(cluster: Cluster, size: Size, scale: int, script: str, source: str) -> Cost:
     sink = f"output-{uuid.uuid4().hex[:8]}"
     partitions.create_topic(cluster.address, sink, queries.PARTITIONS * scale, config={"file.delete.delay.ms": 0})
+    # Room for the larger size, since state on disk is other work.
+    script = f"SET 'skidway.state.memory' = '8 gb';{script}"
     script = script.replace("'input'", f"'{source}'").replace("'output'", f"'{sink}'")
     topics.cache(cluster[1], source)
     touched = min(size.touched_megabytes, size.records // 1000)

@@ -280,9 +280,9 @@ settings! {
         "job.epoch.min.ms" => job_epoch_min_ms: i32 = 10, min 0;
         /// The longest that a job leaves anything uncommitted.
         "job.epoch.max.ms" => job_epoch_max_ms: i32 = 500, min 0;
-        /// How much input a job reads for one commit, which bounds the output that it holds in memory.
-        "job.epoch.max.bytes" => job_epoch_max_bytes: i32 = 16 * MIB, min 1;
-        /// The most output that a job may make on this node for one commit. A job that needs more fails.
+        /// The most input that a job reads for one commit.
+        "job.epoch.max.bytes" => job_epoch_max_bytes: i32 = 256 * MIB, min 1;
+        /// The most output that a job may make on this node for one commit, or it fails. It commits at a 64th of this.
         "job.epoch.max.output.bytes" => job_epoch_max_output_bytes: i64 = 1 << 30, min 1_048_576;
         /// How many more groups a window task may fire for one commit than it opened. The rest follow in the next.
         "job.epoch.max.firings" => job_epoch_max_firings: i32 = 100_000, min 1;

@@ -10,6 +10,8 @@ use crate::{Failure, Limits};
 
 /// How many times its input an epoch's output may be, before the epoch is ended for it.
 const GROWTH: usize = 4;
+/// It is also ended at this part of the most that it may hold, which leaves the rest for rows on their way.
+const HEADROOM: usize = 64;
 
 pub(crate) struct Allowance {
     held_bytes: AtomicUsize,
@@ -26,7 +28,7 @@ pub(crate) struct Held {
 
 impl Allowance {
     pub fn new(limits: &Limits) -> Arc<Self> {
-        let enough_bytes = limits.epoch_bytes.saturating_mul(GROWTH).min(limits.output_bytes / GROWTH);
+        let enough_bytes = limits.epoch_bytes.saturating_mul(GROWTH).min(limits.output_bytes / HEADROOM);
         Arc::new(Self { held_bytes: AtomicUsize::new(0), enough_bytes, max_bytes: limits.output_bytes })
     }
 
@@ -37,9 +39,9 @@ impl Allowance {
 
 impl Held {
     pub fn add(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.note(bytes);
         let Some(allowance) = &self.allowance else { return Ok(()) };
-        self.bytes += bytes;
-        if allowance.held_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > allowance.max_bytes {
+        if allowance.held_bytes.load(Ordering::Relaxed) > allowance.max_bytes {
             return Err(Failure::Fatal(format!(
                 "the job made more than {} bytes of output at once on one node, as a join that matches too many rows \
                  does; the setting job.epoch.max.output.bytes allows more",
@@ -47,6 +49,14 @@ impl Held {
             )));
         }
         Ok(())
+    }
+
+    /// For what is no larger than its input, and so cannot explode.
+    pub fn note(&mut self, bytes: usize) {
+        if let Some(allowance) = &self.allowance {
+            self.bytes += bytes;
+            allowance.held_bytes.fetch_add(bytes, Ordering::Relaxed);
+        }
     }
 
     /// Whether the task holds some of an amount that should end the epoch.

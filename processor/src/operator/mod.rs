@@ -39,6 +39,9 @@ use crate::skip::quote;
 use crate::state::{Changelog, Changes, Counters, Split, SplitState};
 use crate::{Failure, Limits};
 
+/// About what a dead letter takes beside its record: its reason, and the headers that it will get.
+const DEAD_LETTER_BYTES: usize = 256;
+
 pub(crate) trait Operator: Send {
     /// Takes rows, never none, from the input edge at this position.
     fn process(&mut self, input: usize, rows: Rows, out: &mut Output<'_>) -> Result<(), Failure>;
@@ -222,7 +225,7 @@ impl Effects {
             let letter = DeadLetter::late(origins, row);
             // A record with several rows, or a row in several windows, is one letter.
             if self.dead_letters.last().is_none_or(|last| last.origin != letter.origin) {
-                self.dead_letters.push(letter);
+                self.post(letter);
             }
             self.raise(Need::Output);
         }
@@ -231,6 +234,11 @@ impl Effects {
     /// Counts a row that a window function cannot place, for it has no time.
     pub fn drop_timeless(&mut self, rows: &Rows, row: usize) {
         self.count_bad(|| format!("the row ({}), whose time is NULL", quote(&rows.slice(row, row + 1))));
+    }
+
+    pub fn post(&mut self, letter: DeadLetter) {
+        self.output.note(DEAD_LETTER_BYTES + letter.origin.len());
+        self.dead_letters.push(letter);
     }
 
     pub fn count_bad(&mut self, sample: impl FnOnce() -> String) {

@@ -17,8 +17,9 @@ use crate::rows::Watermark;
 use crate::source::SourceReader;
 use crate::{Failure, Fetch, Fetched, Log, OffsetAt, Pending, Position};
 
-/// What a source task may have fetched and not yet read, shared among its splits within these bounds.
-const PREFETCH_BYTES: usize = 16 << 20;
+/// What a source task may have fetched and not yet read, shared among its splits within these bounds. A round of
+/// all splits should be short: the watermark trails by a round, and keeps that much more state open.
+const PREFETCH_BYTES: usize = 4 << 20;
 const MIN_FETCH_BYTES: usize = 16 << 10;
 const MAX_FETCH_BYTES: usize = 1 << 20;
 

@@ -238,7 +238,7 @@ impl RecordDecoder {
         if self.has_dead_letter_topic {
             let mut origin = Vec::new();
             write_origin(split, record, &mut origin);
-            effects.dead_letters.push(DeadLetter { origin, reason: Reason::Skipped(bad.cause.clone()) });
+            effects.post(DeadLetter { origin, reason: Reason::Skipped(bad.cause.clone()) });
         }
         effects.count_bad(|| format!("the skipped record at {split}, offset {}: {}", record.offset, bad.cause));
         effects.raise(Need::Output);
@@ -258,9 +258,7 @@ impl RecordDecoder {
         if self.has_dead_letter_topic {
             let mut origin = Vec::new();
             write_origin(split, record, &mut origin);
-            effects
-                .dead_letters
-                .push(DeadLetter { origin, reason: Reason::Undecodable(format!("{part}{field}: {cause}")) });
+            effects.post(DeadLetter { origin, reason: Reason::Undecodable(format!("{part}{field}: {cause}")) });
             effects.raise(Need::Output);
         } else if !drops_the_message {
             let offset = record.offset;

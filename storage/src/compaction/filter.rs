@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use skidway_protocol::batch::{BatchBuilder, BatchHeader, Record, ValidBatch};
 use skidway_protocol::{Offset, ProducerEpoch, ProducerId};
 
-use super::keys::LatestOffsets;
+use super::keys::{Digest, LatestOffsets, RUN};
 use crate::error::LogError;
 use crate::segment::{Abort, Scanner};
 
@@ -86,14 +86,24 @@ impl Filter<'_> {
         let (mut verdicts, mut has_tombstone) = (Vec::new(), false);
         if !self.aborted.contains(header) {
             let has_expired = self.has_expired(header);
+            let mut judge = |run: &mut Vec<(Option<Digest>, Offset, bool)>| {
+                self.latest.warm(run.iter().filter_map(|(digest, ..)| *digest));
+                for (digest, offset, is_tombstone) in run.drain(..) {
+                    let goes = (is_tombstone && has_expired)
+                        || digest.is_some_and(|digest| self.latest.is_superseded(digest, offset));
+                    has_tombstone |= is_tombstone && !goes;
+                    verdicts.push(!goes);
+                }
+            };
+            let mut run = Vec::new();
             scanner.for_each_record(header, |record| {
-                let key = record.key.filter(|_| record.offset < self.end);
-                let is_tombstone = key.is_some() && record.value.is_none();
-                let goes = (is_tombstone && has_expired)
-                    || key.is_some_and(|key| self.latest.is_superseded(key, record.offset));
-                has_tombstone |= is_tombstone && !goes;
-                verdicts.push(!goes);
+                let digest = record.key.filter(|_| record.offset < self.end).map(|key| self.latest.digest(key));
+                run.push((digest, record.offset, digest.is_some() && record.value.is_none()));
+                if run.len() == RUN {
+                    judge(&mut run);
+                }
             })?;
+            judge(&mut run);
         }
         if !verdicts.contains(&true) {
             let latest = self.producers.get(&header.producer_id).and_then(|producer| producer.1);

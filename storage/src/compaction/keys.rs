@@ -4,12 +4,18 @@
 //! record; among ten million keys the chance of that is below 10^-24.
 
 use std::hash::{DefaultHasher, Hasher};
+use std::hint::black_box;
 
 use skidway_protocol::{Offset, TopicId};
 
+/// How many keys are looked up together.
+pub(super) const RUN: usize = 32;
+
+pub(super) type Digest = [u64; 2];
+
 #[derive(Clone, Copy)]
 struct Slot {
-    digest: [u64; 2],
+    digest: Digest,
     /// [`Offset::NONE`] in a free slot.
     offset: Offset,
 }
@@ -37,33 +43,48 @@ impl LatestOffsets {
         Self { hashers, slots: vec![Slot { digest: [0; 2], offset: Offset::NONE }; slots], room }
     }
 
-    /// Returns false, and changes nothing, if the key is new and the table is full.
-    pub fn insert(&mut self, key: &[u8], offset: Offset) -> bool {
-        let (at, digest) = self.find(key);
-        if self.slots[at].offset == Offset::NONE {
-            if self.room == 0 {
-                return false;
-            }
-            self.room -= 1;
-        }
-        self.slots[at] = Slot { digest, offset };
-        true
+    pub fn digest(&self, key: &[u8]) -> Digest {
+        self.hashers.clone().map(|mut hasher| {
+            hasher.write(key);
+            hasher.finish()
+        })
     }
 
-    pub fn is_superseded(&self, key: &[u8], offset: Offset) -> bool {
-        self.slots[self.find(key).0].offset > offset
+    /// Reads the slots of a run of keys in a tight loop, so that the CPU waits for all of that memory at once.
+    pub fn warm(&self, digests: impl Iterator<Item = Digest>) {
+        digests.for_each(|digest| _ = black_box(self.slots[self.home(digest)].offset));
+    }
+
+    /// Empties `run`. Stops at a key that is new when the table is full, and gives its offset.
+    pub fn insert(&mut self, run: &mut Vec<(Digest, Offset)>) -> Option<Offset> {
+        self.warm(run.iter().map(|(digest, _)| *digest));
+        for (digest, offset) in run.drain(..) {
+            let at = self.find(digest);
+            if self.slots[at].offset == Offset::NONE {
+                if self.room == 0 {
+                    return Some(offset);
+                }
+                self.room -= 1;
+            }
+            self.slots[at] = Slot { digest, offset };
+        }
+        None
+    }
+
+    pub fn is_superseded(&self, digest: Digest, offset: Offset) -> bool {
+        self.slots[self.find(digest)].offset > offset
+    }
+
+    fn home(&self, digest: Digest) -> usize {
+        ((u128::from(digest[0]) * self.slots.len() as u128) >> 64) as usize
     }
 
     /// The slot that holds the key, or the free one that would.
-    fn find(&self, key: &[u8]) -> (usize, [u64; 2]) {
-        let digest = self.hashers.clone().map(|mut hasher| {
-            hasher.write(key);
-            hasher.finish()
-        });
-        let mut at = ((u128::from(digest[0]) * self.slots.len() as u128) >> 64) as usize;
+    fn find(&self, digest: Digest) -> usize {
+        let mut at = self.home(digest);
         while self.slots[at].offset != Offset::NONE && self.slots[at].digest != digest {
             at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
         }
-        (at, digest)
+        at
     }
 }

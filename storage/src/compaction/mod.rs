@@ -25,7 +25,7 @@ use crate::producers::Producers;
 use crate::rules::Rule;
 use crate::segment::{LONG_READ_BYTES, MAX_DISTANCE, Segment};
 use filter::{Aborted, Filter, Verdict};
-use keys::LatestOffsets;
+use keys::{LatestOffsets, RUN};
 use swap::Replacement;
 
 /// Work for a thread that may block for long. Hand its result to [`Log::finish_compaction`].
@@ -175,6 +175,7 @@ impl Compaction {
         let (directory, Range { start, mut end }) = (&self.directory, self.dirty.clone());
         let max_bytes = directory.volume.settings.cleaner_buffer_bytes;
         let mut latest = LatestOffsets::new((end - start) as u64, max_bytes, directory.topic_id);
+        let mut run = Vec::new();
         for segment in self.segments.iter().filter(|segment| segment.summary.end > start && segment.summary.size > 0) {
             if segment.summary.base >= end {
                 break;
@@ -185,10 +186,12 @@ impl Compaction {
                 if header.last_offset() >= start && !header.is_control() && !self.aborted.contains(&header) {
                     scanner.for_each_record(&header, |record| {
                         let key = record.key.filter(|_| (start..end).contains(&record.offset));
-                        if key.is_some_and(|key| !latest.insert(key, record.offset)) {
-                            end = record.offset;
+                        run.extend(key.map(|key| (latest.digest(key), record.offset)));
+                        if run.len() == RUN {
+                            end = latest.insert(&mut run).unwrap_or(end);
                         }
                     })?;
+                    end = latest.insert(&mut run).unwrap_or(end);
                 }
                 scanner.advance(&header);
             }

@@ -160,7 +160,7 @@ fn reject(rows: &Rows, row: usize, cause: &str, out: &mut Output<'_>) -> Result<
         )));
     };
     let letter = DeadLetter { reason: Reason::Undecodable(cause.into()), ..DeadLetter::late(origins, row) };
-    out.effects.dead_letters.push(letter);
+    out.effects.post(letter);
     out.effects.counters.bad_records += 1;
     out.effects.raise(Need::Output);
     Ok(())
