@@ -1,5 +1,4 @@
-"""What ten times the data, keys and partitions cost, as a multiple. The larger size is twice that of `queries`, or
-that of `produce`."""
+"""What ten times the data, keys and partitions cost, as a multiple."""
 
 import uuid
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ SCALES = (1, FACTOR)
 
 
 def produce(cluster: Cluster, size: Size, scale: int) -> Cost:
+    """The larger size is that of the `produce` scenario, since ten times that would measure the disk."""
     with throughput.scratch_topic(cluster, throughput.PARTITIONS * scale) as topic:
         return throughput.produce(cluster, size, topic, throughput.random_kilobytes(), size.megabytes * 100 * scale)
 
@@ -27,7 +27,7 @@ def job(cluster: Cluster, size: Size, scale: int, script: str, source: str) -> C
     script = f"SET 'skidway.state.memory' = '8 gb';{script}"
     script = script.replace("'input'", f"'{source}'").replace("'output'", f"'{sink}'")
     topics.cache(cluster[1], source)
-    touched = min(size.touched_megabytes, size.records // 1000)
+    touched = min(size.touched_megabytes, size.records // 3000) * scale
     cost = Engine(cluster, None).run(script, sink, replace(size, touched_megabytes=touched))
     if not sum(partitions.wait_served(cluster.address, sink)):
         raise RuntimeError("the job wrote nothing")
@@ -37,7 +37,7 @@ def job(cluster: Cluster, size: Size, scale: int, script: str, source: str) -> C
 
 def rounds(cluster: Cluster, size: Size) -> Iterator[Figures]:
     # The same span of time at both sizes, so that a key has as many records and windows.
-    inputs = {scale: queries.clicks(size.records * scale // 5, max(1, size.records * scale // 10_000)) for scale in SCALES}
+    inputs = {scale: queries.clicks(size.records * scale, per_second=1000 * scale) for scale in SCALES}
     sources = {scale: topics.fill(cluster, inputs[scale], queries.PARTITIONS * scale) for scale in SCALES}
 
     def costs(name: str, scale: int) -> dict[str, float]:

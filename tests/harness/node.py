@@ -10,8 +10,8 @@ import shutil
 import signal
 import ssl
 import subprocess
-import time
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path

@@ -2,6 +2,7 @@
 
 use skidway_plan::AggregateFunction::Sum;
 use skidway_plan::{WatermarkEmit, Window};
+use skidway_processor::Limits;
 use skidway_protocol::Codec;
 use skidway_protocol::batch::{BatchBuilder, Header};
 
@@ -72,4 +73,22 @@ fn a_record_that_the_topic_cannot_take_fails_the_job() {
     log.with(|state| state.partition("in", 0).produce(&["x".repeat(MAX_BATCH_BYTES)]));
     let failure = run_sums(&log, 1).failure();
     assert!(failure.contains("topic in, partition 0, offset 0") && failure.contains("max.message.bytes"), "{failure}");
+}
+
+#[test]
+fn dead_letters_fill_an_epoch_as_output_does() {
+    let log = running::log(1);
+    log.with(|state| {
+        state.create("dead", 1);
+        (0..5000).for_each(|_| state.partition("in", 0).produce(&["x".repeat(1000)]));
+    });
+    let mut plan = Pipeline::from(source()).sink(&[("v", VALUE)], |_| {});
+    plan.settings.dead_letter_topic = Some("dead".into());
+    let mut job = running::job(&log, plan, 1);
+    job.limits = Limits { epoch_bytes: 1 << 30, output_bytes: 32 << 20, max_epoch: running::PATIENCE, ..job.limits };
+    let running = Running::start(&log, job);
+    let control = running.control.clone();
+    assert_eq!(running.finish().bad_records, 5000);
+    // Half a megabyte ends an epoch, and these are six.
+    assert!(control.status().progress.unwrap().epochs >= 4);
 }

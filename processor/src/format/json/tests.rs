@@ -111,6 +111,41 @@ fn messages_come_in_many_shapes() {
 }
 
 #[test]
+fn a_message_is_read_the_same_whatever_came_before_it() {
+    let messages = [
+        r#"{"a":1,"b":"x","a_rather_long_name":2}"#,
+        r#"{"a":-10,"b":"\"y\"","a_rather_long_nome":2}"#,
+        r#"{"a": 1, "b": "é", "a_rather_long_name": 0.5 }"#,
+        r#"{"a":  1,"a":null}"#,
+        r#"{"b":{"a":7},"a":3}"#,
+        r#"{"ab":1,"b":2}"#,
+        r#"[{"a":1,"b":"x"},{"a":2}]"#,
+        r#"{"a":01,"b":"x"}"#,
+        r#"{"a":1,"b":"x",}"#,
+        r#"{"a":1,"b":}"#,
+        r#"{"a":1,"b":"x"}}"#,
+        r#"{"a":1{"a":1}"#,
+        r#"{"a":1,"b":"x"#,
+    ];
+    let read_last = |messages: &[&str]| {
+        let names = ["a", "b", "a_rather_long_name"].map(String::from);
+        let mut decoder = decoder(&Format::Json(JsonOptions::default()), &[], names.into(), &[]);
+        let read = |message: &&str| {
+            let mut columns = [Int, Text, Double].map(|sql_type| ColumnBuilder::new(&sql_type));
+            decoder.decode(message.as_bytes(), &mut columns).map(|_| columns.map(|mut column| column.finish().unwrap()))
+        };
+        messages.iter().map(read).collect::<Vec<_>>().pop().unwrap()
+    };
+    for message in messages {
+        let alone = read_last(&[message]);
+        assert_eq!(alone.is_ok(), serde_json::from_str::<serde_json::Value>(message).is_ok(), "{message}");
+        messages.iter().for_each(|before| assert_eq!(read_last(&[before, message]), alone, "{message} after {before}"));
+    }
+    let cause = read_last(&[messages[0], r#"{"a":1,"b":"x",}"#]).unwrap_err().cause;
+    assert_eq!(cause, "it is not JSON: trailing comma at index 15");
+}
+
+#[test]
 fn options_change_what_is_required_and_written() {
     let strict = JsonOptions { fail_on_missing_field: true, ..JsonOptions::default() };
     assert_eq!(copy(&strict, &Int, b"{}"), Err(DecodeError { field: Some("v".into()), cause: "it is missing".into() }));

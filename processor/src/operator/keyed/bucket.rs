@@ -221,7 +221,7 @@ impl Bucket {
                 *self.bytes.get_mut() -= entry.size();
                 entry.set_value(value);
                 *self.bytes.get_mut() += entry.size();
-                self.changed_bytes += entry.size() - counted;
+                self.changed_bytes += entry.size().saturating_sub(counted);
             }
             return;
         }
@@ -250,7 +250,7 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut bucket, mut model, mut changelog) = (Bucket::default(), BTreeMap::new(), BTreeMap::new());
             for step in 0..4000 {
-                let (name, value) = (vec![random.u8(..30), random.u8(..30)], vec![random.u8(..3)]);
+                let (name, value) = (vec![random.u8(..30), random.u8(..30)], vec![random.u8(..3); random.usize(1..3)]);
                 // It grows over several chunks, and then shrinks to nothing.
                 if random.usize(..4000) > step {
                     bucket.put(&name, &value);
