@@ -16,6 +16,7 @@ def numbers(start: int, end: int) -> str:
 
 
 def test_a_template_prints_every_part_of_a_record(node: Node, topic: str):
+    node.cli("topic", "create", topic, "-c", "retention.ms=-1")
     headers = [{"key": "a", "value": "1"}, {"key": "b", "value": "2"}]
     records = [{"timestamp": 1500, "key": {"base64": "/wA="}, "value": 'x"y', "headers": headers}, {"timestamp": 0}]
     node.cli("topic", "produce", topic, "--records", stdin="\n".join(map(json.dumps, records)))
