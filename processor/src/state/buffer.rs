@@ -12,6 +12,8 @@ use crate::warming::warm;
 /// A span in a table that may be half empty, and its copy while they are sorted.
 const SPAN_BYTES: usize = 3 * size_of::<Span>();
 const MIN_GARBAGE_BYTES: usize = 1 << 20;
+/// So many keys stay in the CPU's cache while they are sorted.
+const FEW_KEYS: usize = 64;
 
 /// Where a key is, with its value right after it.
 #[derive(Clone, Copy)]
@@ -119,6 +121,12 @@ impl Buffer {
     }
 }
 
+/// The first eight bytes, filled up with zeros, as a number that sorts as they do.
+fn padded_word(bytes: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+    u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded))
+}
+
 /// A buffer in the order of its keys.
 pub(super) struct Sorted {
     bytes: Vec<u8>,
@@ -127,7 +135,26 @@ pub(super) struct Sorted {
 
 impl Sorted {
     fn new(bytes: Vec<u8>, mut spans: Vec<Span>) -> Self {
-        spans.sort_unstable_by(|a, b| a.key(&bytes).cmp(b.key(&bytes)));
+        // Comparing two keys waits for the memory of both. So eight bytes of each are copied to the fields that a
+        // sorted span has no use for, and only the spans that tie on those go on to the next eight.
+        let word = |span: &Span| (span.room, span.hash);
+        let mut unsorted = vec![(0..spans.len(), 0)];
+        while let Some((range, depth)) = unsorted.pop() {
+            let (mut start, tied) = (range.start, &mut spans[range]);
+            if tied.len() <= FEW_KEYS || tied.iter().all(|span| span.key_len as usize <= depth) {
+                tied.sort_unstable_by(|a, b| a.key(&bytes).cmp(b.key(&bytes)));
+                continue;
+            }
+            for span in tied.iter_mut() {
+                let word = padded_word(span.key(&bytes).get(depth..).unwrap_or_default());
+                (span.room, span.hash) = ((word >> 32) as u32, word as u32);
+            }
+            tied.sort_unstable_by_key(word);
+            for len in tied.chunk_by(|a, b| word(a) == word(b)).map(<[Span]>::len) {
+                unsorted.extend((len > 1).then_some((start..start + len, depth + 8)));
+                start += len;
+            }
+        }
         Self { bytes, spans }
     }
 
@@ -154,6 +181,18 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    #[test]
+    fn keys_with_long_common_beginnings_and_zeros_at_their_ends_are_sorted() {
+        let (mut random, mut buffer, mut model) = (fastrand::Rng::with_seed(1), Buffer::default(), BTreeMap::new());
+        for number in 0..20_000_u32 {
+            let mut key = vec![random.u8(..2); random.usize(..200)];
+            key.extend((0..random.usize(..4)).map(|_| [0, 1, 255][random.usize(..3)]));
+            buffer.put(&key, Some(&number.to_le_bytes()));
+            model.insert(key, number.to_le_bytes());
+        }
+        assert!(buffer.into_sorted().iter().eq(model.iter().map(|(key, value)| (&key[..], Some(&value[..])))));
+    }
 
     #[test]
     fn a_buffer_agrees_with_a_sorted_map_and_reclaims_what_it_replaces() {

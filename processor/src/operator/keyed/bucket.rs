@@ -177,10 +177,10 @@ impl Bucket {
         self.bytes.set(0);
     }
 
-    /// Bytes that lie behind all the pointers to its first entry.
+    /// Brings its first entries into the CPU's cache.
     #[inline]
-    pub(super) fn first_bytes(&self) -> Option<[u8; 2]> {
-        self.chunks.first()?.first_bytes()
+    pub(super) fn warm(&self) {
+        self.chunks.iter().take(1).for_each(Chunk::warm);
     }
 
     fn note_removal(&mut self, entry: &Entry) {

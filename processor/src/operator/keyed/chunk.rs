@@ -1,6 +1,7 @@
 //! A run of a bucket's entries, which is in memory or on the shelf.
 
 use std::cell::{Cell, OnceCell};
+use std::hint::black_box;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -11,6 +12,8 @@ use crate::state::Reader;
 
 /// An entry's place in a vector that may have grown by half, and the allocator's header.
 const ENTRY_OVERHEAD_BYTES: usize = 64;
+/// Enough for the few slices or rows that most keys have.
+const WARMED_ENTRIES: usize = 8;
 
 pub(crate) struct Entry {
     /// The name, then the value.
@@ -100,11 +103,12 @@ impl Chunk {
         }
     }
 
-    /// The two ends of its first entry, if that is in memory.
+    /// Reads the two ends of its first few entries, if they are in memory.
     #[inline]
-    pub fn first_bytes(&self) -> Option<[u8; 2]> {
-        let bytes = &self.entries.get()?.first()?.bytes;
-        Some([*bytes.first()?, *bytes.last()?])
+    pub fn warm(&self) {
+        for Entry { bytes, .. } in self.entries.get().into_iter().flatten().take(WARMED_ENTRIES) {
+            black_box((bytes.first().copied(), bytes.last().copied()));
+        }
     }
 
     /// If they have to be fetched, their size is added to `bytes`.

@@ -147,7 +147,7 @@ impl Store {
             slots
                 .clone()
                 .for_each(|slot| _ = black_box((slot.key.len(), slot.size, slot.queued[0], slot.bucket.size())));
-            slots.for_each(|slot| _ = black_box(slot.bucket.first_bytes()));
+            slots.for_each(|slot| slot.bucket.warm());
         }
     }
 
@@ -262,7 +262,9 @@ impl Store {
     pub(super) fn save(&mut self, changes: &mut Changes) -> Result<(), Failure> {
         let mut prefix = Vec::new();
         self.changed_bytes = 0;
-        let touched = std::mem::take(&mut self.touched);
+        let mut touched = std::mem::take(&mut self.touched);
+        // Slots that are walked in order share pages.
+        touched.sort_unstable();
         for (index, &id) in touched.iter().enumerate() {
             self.warm_ahead(index, touched[index..].iter().copied());
             if self.slots[id.index()].touched {
