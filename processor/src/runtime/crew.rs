@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
+use skidway_plan::OperatorId;
 use skidway_protocol::batch::ValidBatch;
 use skidway_protocol::{NodeId, PartitionId};
 
@@ -36,6 +37,8 @@ pub(super) struct Crew {
     closed: Mutex<Batches>,
     /// Each source task's least watermark, by alignment group. It changes only when records are read, never which.
     aligned: Mutex<BTreeMap<String, BTreeMap<TaskId, Watermark>>>,
+    /// How far each source's tasks have got in their backlogs.
+    paced: Mutex<BTreeMap<OperatorId, BTreeMap<TaskId, Watermark>>>,
     barriers: AtomicU64,
     pub board: Board,
     is_stopped: Shared<bool>,
@@ -54,6 +57,7 @@ impl Crew {
             reports: Shared::default(),
             closed: Mutex::default(),
             aligned: Mutex::default(),
+            paced: Mutex::default(),
             barriers: AtomicU64::new(0),
             board: Board::default(),
             is_stopped: Shared::new(false),
@@ -116,6 +120,11 @@ impl Crew {
         self.others().chain([self.site.node]).for_each(|node| self.post(node, aligned()));
     }
 
+    pub fn pace(&self, source: OperatorId, task: TaskId, position: Watermark) {
+        let paced = || Message::Paced { source, task, position };
+        self.others().chain([self.site.node]).for_each(|node| self.post(node, paced()));
+    }
+
     /// Takes what another node's link has sent.
     pub fn deliver(&self, from: NodeId, number: u64, messages: Vec<Message>) -> Result<(), String> {
         let link = self.links.get(&from).ok_or("the sender has no part in the job")?;
@@ -150,6 +159,9 @@ impl Crew {
                 group.insert(task, least);
                 group.keys().filter_map(|task| self.bells.get(task.0)).for_each(AtomicWaker::wake);
             }
+            Message::Paced { source, task, position } => {
+                self.paced.lock().entry(source).or_default().insert(task, position);
+            }
         }
         Ok(())
     }
@@ -180,6 +192,10 @@ impl Crew {
 
     pub fn least_aligned(&self, group: &str) -> Watermark {
         self.aligned.lock().get(group).and_then(|tasks| tasks.values().min().copied()).unwrap_or(Watermark::END)
+    }
+
+    pub fn slowest(&self, source: OperatorId) -> Watermark {
+        self.paced.lock().get(&source).and_then(|tasks| tasks.values().min().copied()).unwrap_or(Watermark::END)
     }
 
     /// How many the coordinator has asked for.

@@ -1,10 +1,11 @@
 //! A source task's input: which calls to the log it has outstanding, and what has come back.
 //!
 //! Each split has one fetch outstanding. They are read in the order in which they complete, but for those of splits
-//! that alignment holds back.
+//! that alignment holds back, and those that the [`Pace`] favours.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use skidway_protocol::batch::batches;
 use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
@@ -12,6 +13,7 @@ use skidway_protocol::{LeaderEpoch, Offset, PartitionId};
 use super::crew::Crew;
 use super::layout::TaskId;
 use super::message::Report;
+use super::pace::Pace;
 use crate::operator::Output;
 use crate::rows::Watermark;
 use crate::source::SourceReader;
@@ -43,12 +45,16 @@ pub(super) struct Feed {
     is_lagging: bool,
     /// As the alignment group knows it.
     least: Option<Watermark>,
+    pace: Option<Pace>,
+    /// As the source's other tasks know it.
+    position: Watermark,
 }
 
 impl Feed {
-    pub fn new(reader: SourceReader) -> Self {
+    pub fn new(reader: SourceReader, pace: Option<Pace>) -> Self {
         let (calls, unread, ends) = Default::default();
-        let mut feed = Self { reader, calls, unread, ends, is_lagging: false, least: None };
+        let mut feed =
+            Self { reader, calls, unread, ends, is_lagging: false, least: None, pace, position: Watermark::END };
         (0..feed.reader.splits()).for_each(|index| feed.fetch(index));
         feed
     }
@@ -64,13 +70,14 @@ impl Feed {
     /// The task has passed this many `barriers`.
     pub fn step(&mut self, crew: &Crew, barriers: u64, out: &mut Output<'_>) -> Result<bool, Failure> {
         let mut has_worked = !self.ends.is_empty() || self.reader.deadline().is_some_and(|at| at <= out.effects.now);
-        let next =
-            self.reader.first_aligned(self.unread.iter().map(|(index, _)| *index), |group| crew.least_aligned(group));
-        if let Some((index, fetched)) =
-            next.filter(|_| !self.reader.is_full()).and_then(|next| self.unread.remove(next))
-        {
+        if let Some((index, fetched)) = self.take_unread(crew, out.effects.now) {
+            let (bytes, began) = (fetched.records.len(), out.effects.now);
             self.reader.read(index, fetched, &|| crew.barriers() > barriers, out)?;
             self.fetch(index);
+            if let Some(pace) = &mut self.pace {
+                let slowest = if self.reader.is_lagging() { crew.slowest(pace.source) } else { Watermark::END };
+                pace.handle_read(bytes, self.reader.emitted, slowest, [began, crew.host().now()]);
+            }
             has_worked = true;
         }
         for (index, end) in self.ends.drain(..) {
@@ -81,7 +88,12 @@ impl Feed {
         Ok(has_worked)
     }
 
-    /// Tells the coordinator and the alignment group what has changed for them.
+    /// When [`Self::step`] next has something to do, if no reply comes.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        self.reader.deadline().into_iter().chain(self.rests_until(now)).min()
+    }
+
+    /// Tells the coordinator, the alignment group and the source's other tasks what has changed for them.
     pub fn publish(&mut self, crew: &Crew, task: TaskId) {
         if self.is_lagging != self.reader.is_lagging() {
             self.is_lagging = !self.is_lagging;
@@ -92,6 +104,27 @@ impl Feed {
         {
             crew.align(group, task, least);
         }
+        if let Some(pace) = &self.pace
+            && self.position != pace.position(self.is_lagging)
+        {
+            self.position = pace.position(self.is_lagging);
+            crew.pace(pace.source, task, self.position);
+        }
+    }
+
+    fn rests_until(&self, now: Instant) -> Option<Instant> {
+        self.pace.as_ref()?.rests_until(now)
+    }
+
+    fn take_unread(&mut self, crew: &Crew, now: Instant) -> Option<(usize, Fetched)> {
+        if self.reader.is_full() || self.rests_until(now).is_some() {
+            return None;
+        }
+        let splits = self.unread.iter().map(|(index, _)| *index);
+        // Alignment holds back the split that is furthest behind only if it holds back all.
+        let first = self.reader.first_aligned(splits.clone(), |group| crew.least_aligned(group))?;
+        let favours_laggard = self.pace.as_ref().is_some_and(Pace::favours_laggard);
+        self.unread.remove(if favours_laggard { self.reader.furthest_behind(splits)? } else { first })
     }
 
     fn fetch(&mut self, index: usize) {

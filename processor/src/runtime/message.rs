@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use skidway_plan::OperatorId;
 use skidway_protocol::{NodeId, TopicId};
 
 use super::channel::ChannelId;
@@ -88,6 +89,12 @@ pub(super) enum Message {
         group: String,
         task: TaskId,
         least: Watermark,
+    },
+    /// How far a task with a backlog has got, for the other tasks of its source.
+    Paced {
+        source: OperatorId,
+        task: TaskId,
+        position: Watermark,
     },
     Inquiry(u64),
     Reply(u64, Reply),

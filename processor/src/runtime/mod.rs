@@ -27,6 +27,7 @@ mod ledger;
 mod link;
 mod message;
 mod mirror;
+mod pace;
 mod packing;
 mod schedule;
 mod site;

@@ -189,7 +189,11 @@ impl Chain {
         }
         let wake_at = self.tick()?;
         let has_worked = feed.step(&self.crew, self.barriers, &mut Output::new(&mut self.links, &mut self.effects))?;
-        Ok(if has_worked { Step::Worked } else { Step::Waits(feed.reader.deadline().into_iter().chain(wake_at).min()) })
+        Ok(if has_worked {
+            Step::Worked
+        } else {
+            Step::Waits(feed.deadline(self.effects.now).into_iter().chain(wake_at).min())
+        })
     }
 
     fn step_gate(

@@ -14,6 +14,7 @@ use super::exchange::{Exchange, Route};
 use super::feed::Feed;
 use super::gate::Gate;
 use super::layout::{TaskId, is_fused, name};
+use super::pace::Pace;
 use super::task::{Input, Parts, Task};
 use crate::Failure;
 use crate::facts::Meters;
@@ -42,7 +43,8 @@ pub(super) fn build(
                 let epoch_bytes = job.limits.epoch_bytes.div_ceil(source_tasks);
                 let reader = SourceReader::new(spec, &job.plan.settings, splits, epoch_bytes, crew.host().now());
                 builder.meters.operators.push(name(&node.operator));
-                (Input::Source(Box::new(Feed::new(reader))), builder.after(index)?)
+                let feed = Feed::new(reader, Pace::of(node.id, spec, &job.plan));
+                (Input::Source(Box::new(feed)), builder.after(index)?)
             } else {
                 (builder.gate(node), vec![builder.link(index)?])
             };

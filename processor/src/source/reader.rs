@@ -130,6 +130,11 @@ impl SourceReader {
         splits.position(|index| self.cursors[index].state.watermark <= limit)
     }
 
+    /// The position among `splits` of the first that has the least watermark.
+    pub fn furthest_behind(&self, splits: impl Iterator<Item = usize>) -> Option<usize> {
+        splits.enumerate().min_by_key(|(_, index)| self.cursors[*index].state.watermark).map(|(position, _)| position)
+    }
+
     pub fn facts(&self, least_of: impl Fn(&str) -> Watermark) -> SourceFacts {
         let split = |(index, Cursor { split, state, activity, .. }): (usize, &Cursor)| {
             let is_ahead = !state.is_finished() && self.first_aligned([index].into_iter(), &least_of).is_none();

@@ -1,5 +1,6 @@
-//! Idle partitions, and the alignment of fast ones.
+//! Idle partitions, and the alignment and pacing of fast ones.
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skidway_plan::AggregateFunction::Sum;
 use skidway_plan::{Alignment, JobPlan, SourceSpec, WatermarkEmit, WatermarkSpec, Window};
@@ -8,7 +9,7 @@ use skidway_protocol::batch::Outcome;
 
 use crate::memory_log::{MemoryLog, sorted};
 use crate::plans::{Pipeline, TIME, VALUE, event, source, unbounded, values, with_watermark};
-use crate::running::{self, run};
+use crate::running::{self, Running, run};
 
 fn watermarked(source: SourceSpec, adjust: impl FnOnce(&mut WatermarkSpec)) -> Pipeline {
     let mut source = with_watermark(source, 0, WatermarkEmit::Periodic);
@@ -18,7 +19,10 @@ fn watermarked(source: SourceSpec, adjust: impl FnOnce(&mut WatermarkSpec)) -> P
 
 /// Writes the sum of each window of a second.
 fn sums(idle_timeout_ms: Option<u64>) -> JobPlan {
-    let pipeline = watermarked(unbounded(), |watermark| watermark.idle_timeout_ms = idle_timeout_ms);
+    sums_of(watermarked(unbounded(), |watermark| watermark.idle_timeout_ms = idle_timeout_ms))
+}
+
+fn sums_of(pipeline: Pipeline) -> JobPlan {
     let window = Window::Tumble { size_ms: 1_000, offset_ms: 0 };
     pipeline.aggregate(window, TIME, &[], &[(Sum, Some(VALUE))]).sink(&[("v", 3)], |_| {})
 }
@@ -118,4 +122,42 @@ fn a_partition_that_is_finished_idle_or_empty_holds_no_other_back() {
         job.control.stop();
         job.outcome();
     }
+}
+
+#[test]
+fn a_dense_partition_with_a_backlog_keeps_up_with_the_sparse_ones_of_its_task() {
+    static FETCHES: Mutex<Vec<(usize, i64)>> = Mutex::new(Vec::new());
+    let (log, records_per_second) = (running::log(4), [2, 1, 1, 1]);
+    for (partition, rate) in (0..).zip(records_per_second) {
+        (0..200 * rate).for_each(|record| produce(&log, partition, &[(1, record * 1_000 / rate)]));
+    }
+    log.with(|state| {
+        state.before_fetch = Some(|state, fetch| {
+            if fetch.partition.topic == state.id("in", 0).topic {
+                FETCHES.lock().push((fetch.partition.index as usize, fetch.offset.0));
+            }
+        });
+    });
+    run(&log, sums_of(watermarked(source(), |_| {})), 1).finish();
+    await_output(&log, values([5; 200]));
+
+    // Read in turn, they would end 100 seconds apart.
+    let mut seconds = [0; 4];
+    for &(partition, offset) in FETCHES.lock().iter() {
+        seconds[partition] = offset / records_per_second[partition];
+        assert!(seconds[partition] - seconds[0] <= 10, "{seconds:?}");
+    }
+}
+
+#[test]
+fn tasks_with_backlogs_that_are_days_apart_all_finish() {
+    let (log, key) = (running::log(3), "k".repeat(100_000));
+    for (partition, day) in [(0, 0), (1, 10), (2, 20)] {
+        let events = (0..120).map(|second| [event(&key, day + 1, (day * 86_400 + second) * 1_000)]);
+        log.with(|state| events.for_each(|batch| state.partition("in", partition).produce(&batch)));
+    }
+    let mut job = running::job(&log, sums_of(watermarked(source(), |_| {})), 3);
+    job.limits.epoch_bytes = 1 << 30;
+    assert_eq!(Running::start(&log, job).finish().records_in, 360);
+    await_output(&log, values([[1; 120], [11; 120], [21; 120]].concat()));
 }
