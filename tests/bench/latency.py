@@ -74,6 +74,6 @@ SCENARIOS = [
         repeated(measure_transaction),
         warm_up=2,
         # Otherwise Kafka pauses for 20 ms whenever the last transaction's markers are still being written.
-        settings={"log.flush.interval.messages": 1, "add.partitions.to.txn.retry.backoff.ms": 0},
+        settings={"log.flush.interval.messages": 1, "add.partitions.to.txn.retry.backoff.ms": 1},
     ),
 ]
