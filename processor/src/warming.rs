@@ -20,6 +20,13 @@ pub(crate) fn warm<T: Copy, R>(table: &HashTable<T>, hashes: impl Iterator<Item 
     }
 }
 
+/// The first eight bytes, padded with zeros, as a number that sorts as they do.
+#[inline]
+pub(crate) fn first_word(bytes: &[u8]) -> u64 {
+    let padded = || bytes.iter().rev().fold(0, |word, byte| word >> 8 | u64::from(*byte) << 56);
+    bytes.first_chunk().map_or_else(padded, |word| u64::from_be_bytes(*word))
+}
+
 /// Byte strings in one allocation.
 #[derive(Default)]
 pub(crate) struct Strings {

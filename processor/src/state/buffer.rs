@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 
 use super::range::{KeyRange, Visit};
 use crate::Failure;
-use crate::warming::warm;
+use crate::warming::{first_word, warm};
 
 /// A span in a table that may be half empty, and its copy while they are sorted.
 const SPAN_BYTES: usize = 3 * size_of::<Span>();
@@ -121,12 +121,6 @@ impl Buffer {
     }
 }
 
-/// The first eight bytes, filled up with zeros, as a number that sorts as they do.
-fn padded_word(bytes: &[u8]) -> u64 {
-    let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
-    u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded))
-}
-
 /// A buffer in the order of its keys.
 pub(super) struct Sorted {
     bytes: Vec<u8>,
@@ -146,7 +140,7 @@ impl Sorted {
                 continue;
             }
             for span in tied.iter_mut() {
-                let word = padded_word(span.key(&bytes).get(depth..).unwrap_or_default());
+                let word = first_word(span.key(&bytes).get(depth..).unwrap_or_default());
                 (span.room, span.hash) = ((word >> 32) as u32, word as u32);
             }
             tied.sort_unstable_by_key(word);

@@ -11,7 +11,7 @@ use crate::key::KeyGroup;
 use crate::state::Reader;
 
 /// An entry's place in a vector that may have grown by half, and the allocator's header.
-const ENTRY_OVERHEAD_BYTES: usize = 64;
+const ENTRY_OVERHEAD_BYTES: usize = 76;
 /// Enough for the few slices or rows that most keys have.
 const WARMED_ENTRIES: usize = 8;
 
@@ -19,7 +19,7 @@ pub(crate) struct Entry {
     /// The name, then the value.
     bytes: Box<[u8]>,
     /// As [`Name`] has it.
-    head: u64,
+    head: [u64; 2],
     name_len: u32,
     pub(super) changed: bool,
     /// Whether the changelog has an entry of this name.
