@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, PrimitiveArray, StringArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringArray, StructArray,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
@@ -14,7 +16,7 @@ use arrow::datatypes::{
 };
 use skidway_plan::SqlType;
 
-use crate::{Failure, nested};
+use crate::{Failure, key, nested};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Value<'a> {
@@ -132,7 +134,12 @@ enum Store {
     Int(Vec<i64>),
     Float(Vec<f64>),
     Decimal(Vec<i128>),
-    Bytes { ends: Vec<usize>, data: Vec<u8> },
+    Bytes {
+        ends: Vec<usize>,
+        data: Vec<u8>,
+    },
+    /// A column for each field. They fall behind while rows are NULL, and then catch up in one step.
+    Row(Vec<ColumnBuilder>),
 }
 
 impl ColumnBuilder {
@@ -141,6 +148,9 @@ impl ColumnBuilder {
             Lane::Int => Store::Int(Vec::new()),
             Lane::Float => Store::Float(Vec::new()),
             Lane::Decimal => Store::Decimal(Vec::new()),
+            Lane::Bytes if let SqlType::Row(fields) = sql_type => {
+                Store::Row(fields.iter().map(|(_, field)| Self::new(field)).collect())
+            }
             Lane::Bytes => Store::Bytes { ends: Vec::new(), data: Vec::new() },
         };
         Self { sql_type: sql_type.clone(), len: 0, nulls: Vec::new(), store }
@@ -171,9 +181,34 @@ impl ColumnBuilder {
                 ends.push(data.len());
             }
             (_, Value::Null) => self.store_null(),
+            (Store::Row(fields), Value::Bytes(members)) => unpack(members, fields, self.len),
             _ => unreachable!("a value is in the wrong lane"),
         }
         self.len += 1;
+    }
+
+    /// Adds a `ROW`, by having `fill` add one value to each field. If that fails, [`Self::truncate`] must follow.
+    #[inline]
+    pub fn push_row<E>(&mut self, fill: impl FnOnce(&mut [Self]) -> Result<(), E>) -> Result<(), E> {
+        let Store::Row(fields) = &mut self.store else { unreachable!("only a ROW has fields") };
+        fields.iter_mut().for_each(|field| field.catch_up(self.len));
+        fill(fields)?;
+        self.len += 1;
+        Ok(())
+    }
+
+    /// Gives a field values, which mean nothing, for the rows that were NULL.
+    #[inline]
+    fn catch_up(&mut self, len: usize) {
+        if std::mem::replace(&mut self.len, len) < len {
+            match &mut self.store {
+                Store::Int(values) => values.resize(len, 0),
+                Store::Float(values) => values.resize(len, 0.0),
+                Store::Decimal(values) => values.resize(len, 0),
+                Store::Bytes { ends, data } => ends.resize(len, data.len()),
+                Store::Row(_) => {}
+            }
+        }
     }
 
     fn store_null(&mut self) {
@@ -183,6 +218,7 @@ impl ColumnBuilder {
             Store::Float(values) => values.push(0.0),
             Store::Decimal(values) => values.push(0),
             Store::Bytes { ends, data } => ends.push(data.len()),
+            Store::Row(_) => {}
         }
     }
 
@@ -197,18 +233,32 @@ impl ColumnBuilder {
                 ends.truncate(len);
                 data.truncate(ends.last().copied().unwrap_or(0));
             }
+            Store::Row(fields) => fields.iter_mut().for_each(|field| field.truncate(len)),
         }
     }
 
     /// Copies the values out and leaves the builder empty, with its capacity.
     pub fn finish(&mut self) -> Result<ArrayRef, Failure> {
-        let nulls = (!self.nulls.is_empty()).then(|| {
-            let mut valid = vec![true; self.len];
-            self.nulls.iter().for_each(|&row| valid[row] = false);
-            NullBuffer::from(valid)
+        self.finish_within(None)
+    }
+
+    /// A field is also NULL wherever its row is.
+    fn finish_within(&mut self, row_nulls: Option<&NullBuffer>) -> Result<ArrayRef, Failure> {
+        let own_nulls = (!self.nulls.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(self.len);
+            valid.append_n(self.len, true);
+            self.nulls.iter().for_each(|&row| valid.set_bit(row, false));
+            NullBuffer::new(valid.finish())
         });
+        let nulls = NullBuffer::union(own_nulls.as_ref(), row_nulls);
         let data_type = self.sql_type.to_arrow();
-        let array = match &self.store {
+        let array = match &mut self.store {
+            Store::Row(fields) => {
+                let DataType::Struct(names) = data_type else { unreachable!("a ROW is a struct") };
+                fields.iter_mut().for_each(|field| field.catch_up(self.len));
+                let fields = fields.iter_mut().map(|field| field.finish_within(nulls.as_ref()));
+                Arc::new(StructArray::try_new(names, fields.collect::<Result<_, _>>()?, nulls)?)
+            }
             Store::Int(values) => narrow_ints(values, nulls, data_type),
             Store::Float(values) if self.sql_type == SqlType::Float => {
                 primitive::<Float32Type>(values.iter().map(|&value| value as f32), nulls, data_type)
@@ -232,6 +282,15 @@ impl ColumnBuilder {
         };
         self.truncate(0);
         Ok(array)
+    }
+}
+
+/// Adds the members of a `ROW` to its fields, as their row number `row`.
+#[inline(never)]
+fn unpack(mut members: &[u8], fields: &mut [ColumnBuilder], row: usize) {
+    for field in fields {
+        field.catch_up(row);
+        field.push(key::decode(Lane::of(&field.sql_type), &mut members).unwrap_or(Value::Null));
     }
 }
 

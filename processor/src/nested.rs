@@ -69,17 +69,13 @@ pub(crate) fn to_bytes(array: &dyn Array) -> BinaryArray {
     builder.finish()
 }
 
-/// The array of these values. A NULL has no bytes.
+/// The array of these `ARRAY` or `MAP` values. A NULL has no bytes.
 pub(crate) fn from_bytes<'a>(
     sql_type: &'a SqlType,
     values: impl Iterator<Item = &'a [u8]>,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef, Failure> {
-    let width = match sql_type {
-        SqlType::Row(fields) => fields.len(),
-        SqlType::Map(..) => 2,
-        _ => 1,
-    };
+    let width = if matches!(sql_type, SqlType::Map(..)) { 2 } else { 1 };
     let mut columns: Vec<_> = (0..width).map(|position| ColumnBuilder::new(member_type(sql_type, position))).collect();
     let mut lengths = Vec::new();
     for bytes in values {
@@ -87,23 +83,13 @@ pub(crate) fn from_bytes<'a>(
         for (position, (value, _)) in members(sql_type, bytes).enumerate() {
             columns[position % width].push(value);
         }
-        if bytes.is_empty() && matches!(sql_type, SqlType::Row(_)) {
-            columns.iter_mut().for_each(|column| column.push(Value::Null));
-        }
         lengths.push(columns[0].len() - before);
     }
     let mut columns = columns.iter_mut().map(ColumnBuilder::finish).collect::<Result<Vec<_>, _>>()?;
-    Ok(match sql_type.to_arrow() {
-        DataType::Struct(fields) => Arc::new(StructArray::try_new(fields, columns, nulls)?),
-        DataType::List(item) => {
-            let items = match (sql_type, item.data_type()) {
-                (SqlType::Map(..), DataType::Struct(entry)) => {
-                    Arc::new(StructArray::try_new(entry.clone(), columns, None)?)
-                }
-                _ => columns.remove(0),
-            };
-            Arc::new(ListArray::try_new(item, OffsetBuffer::from_lengths(lengths), items, nulls)?)
-        }
-        _ => unreachable!("a nested type is a struct or a list"),
-    })
+    let DataType::List(item) = sql_type.to_arrow() else { unreachable!("an ARRAY or a MAP is a list") };
+    let items = match (sql_type, item.data_type()) {
+        (SqlType::Map(..), DataType::Struct(entry)) => Arc::new(StructArray::try_new(entry.clone(), columns, None)?),
+        _ => columns.remove(0),
+    };
+    Ok(Arc::new(ListArray::try_new(item, OffsetBuffer::from_lengths(lengths), items, nulls)?))
 }

@@ -83,6 +83,32 @@ fn nested_json_is_read_as_producers_write_it() {
 }
 
 #[test]
+fn a_row_is_read_the_same_on_one_line_or_many_and_among_nulls() {
+    let types = [row(row(Int, Text), array(Int))];
+    let null = r#"{"a":null}"#;
+    for (value, expected) in [
+        (r#"{"x":{"x":1,"y":"p"},"y":[2]}"#, Ok(None)),
+        (r#"{"x":null,"y":[]}"#, Ok(None)),
+        (r#"{"y":[3],"z":{"x":9},"x":{"y":4}}"#, Ok(Some(r#"{"x":{"x":null,"y":"4"},"y":[3]}"#))),
+        (r#"{"x":{"x":1,"y":"p"},"x":{}}"#, Ok(Some(r#"{"x":{"x":null,"y":null},"y":null}"#))),
+        (r#"{"x":{"x":1,"y":"p"},"y":[2]},"a":null"#, Ok(Some("null"))),
+        (r#"{"x":{"y":"p","x":"one"}}"#, Err(r#"a: in `x`, in `x`, "one" is not a valid INT"#)),
+        (r#"{"x":7}"#, Err("a: in `x`, 7 is not a valid ROW<x INT, y STRING>")),
+    ] {
+        let expected = expected.map_or_else(str::to_owned, |written| {
+            let written = format!(r#"{{"a":{}}}"#, written.unwrap_or(value));
+            format!("{null}{written}{null}{null}{written}{written}{null}")
+        });
+        // The parser reads a row that begins on a new line.
+        for (first, second) in [("", ""), ("\n", ""), ("", "\n")] {
+            let message =
+                format!(r#"[{{}},{{"a":{first}{value}}},{null},{{}},{{"a":{second}{value}}},{{"a":{value}}},{{}}]"#);
+            assert_eq!(read(&json(), &types, &message), expected, "{message}");
+        }
+    }
+}
+
+#[test]
 fn json_that_is_nested_too_deeply_is_a_bad_record_wherever_it_stands() {
     let deep = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert_eq!(read(&json(), &[Int], format!(r#"{{"a":1,"unread":{}}}"#, deep(200))), r#"{"a":1}"#);

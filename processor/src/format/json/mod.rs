@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 mod nested;
+mod object;
 mod plain;
 #[cfg(test)]
 mod tests;

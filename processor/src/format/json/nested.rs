@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use jiter::{Jiter, JiterError, Peek};
 use skidway_plan::{JsonOptions, SqlType};
 
-use super::decode::token;
+use super::object::token;
 use crate::column::{ColumnBuilder, Lane, Value};
 use crate::key;
 use crate::nested::enclose;

@@ -82,7 +82,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::format::json::decode::token;
+    use crate::format::json::object::token;
 
     #[test]
     fn a_string_stops_at_its_first_special_byte_wherever_that_is() {
