@@ -12,6 +12,7 @@ mod format;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod host;
+mod index;
 mod key;
 mod log;
 mod maintenance;
@@ -25,7 +26,7 @@ mod shared;
 mod skip;
 mod source;
 mod state;
-mod warming;
+mod strings;
 
 pub use failure::Failure;
 pub use host::{Host, Threads, block_on};

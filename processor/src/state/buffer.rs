@@ -3,40 +3,44 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::range::{KeyRange, Visit};
 use crate::Failure;
-use crate::warming::{first_word, warm};
+use crate::index::{AHEAD, Index, Tag, prefetch};
+use crate::strings::first_word;
 
-/// A span in a table that may be half empty, and its copy while they are sorted.
-const SPAN_BYTES: usize = 3 * size_of::<Span>();
+/// A span in the table, and its copy while they are sorted.
+const SPAN_BYTES: usize = Index::<Span>::ENTRY_BYTES + size_of::<Ranked>();
 const MIN_GARBAGE_BYTES: usize = 1 << 20;
 /// So many keys stay in the CPU's cache while they are sorted.
 const FEW_KEYS: usize = 64;
 
 /// Where a key is, with its value right after it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Span {
-    start: usize,
+    /// As bytes, which need no padding.
+    start: [u8; size_of::<usize>()],
     key_len: u32,
     /// [`Self::DELETED`] for a tombstone.
     value_len: u32,
     /// The longest value that fits here.
     room: u32,
-    hash: u32,
 }
 
 impl Span {
     const DELETED: u32 = u32::MAX;
 
+    fn start(self) -> usize {
+        usize::from_le_bytes(self.start)
+    }
+
     fn key(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.start..][..self.key_len as usize]
+        &bytes[self.start()..][..self.key_len as usize]
     }
 
     fn value(self, bytes: &[u8]) -> Option<&[u8]> {
         (self.value_len != Self::DELETED)
-            .then(|| &bytes[self.start + self.key_len as usize..][..self.value_len as usize])
+            .then(|| &bytes[self.start() + self.key_len as usize..][..self.value_len as usize])
     }
 
     fn size(self) -> usize {
@@ -44,15 +48,10 @@ impl Span {
     }
 }
 
-/// The table takes bits from both ends of a hash.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
 #[derive(Default)]
 pub(super) struct Buffer {
     bytes: Vec<u8>,
-    spans: HashTable<Span>,
+    spans: Index<Span>,
     hasher: RandomState,
     /// How many of the bytes no span covers.
     garbage: usize,
@@ -63,25 +62,34 @@ impl Buffer {
         self.bytes.len() + self.spans.len() * SPAN_BYTES
     }
 
-    /// For a run of keys that are about to change.
-    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
-        let hashes = keys.map(|key| widen(self.hasher.hash_one(key) as u32));
-        warm(&self.spans, hashes, |span| [0, span.size()].map(|at| self.bytes.get(span.start + at).copied()));
+    #[inline]
+    pub fn tag(&self, key: &[u8]) -> Tag {
+        Tag::new(self.hasher.hash_one(key))
+    }
+
+    /// Called before the first of these keys is changed.
+    #[inline]
+    pub fn look_ahead(&self, coming: &[Tag]) {
+        self.spans.look_ahead(coming, |span| prefetch(&self.bytes[span.start()..][..span.size()]));
     }
 
     /// `None` leaves a tombstone.
     pub fn put(&mut self, key: &[u8], value: Option<&[u8]>) {
-        let hash = self.hasher.hash_one(key) as u32;
+        let tag = self.tag(key);
         let (value_len, value) = (value.map_or(Span::DELETED, |value| value.len() as u32), value.unwrap_or_default());
-        let new =
-            Span { start: self.bytes.len(), key_len: key.len() as u32, value_len, room: value.len() as u32, hash };
-        match self.spans.find_mut(widen(hash), |span| span.hash == hash && span.key(&self.bytes) == key) {
+        let new = Span {
+            start: self.bytes.len().to_le_bytes(),
+            key_len: key.len() as u32,
+            value_len,
+            room: value.len() as u32,
+        };
+        match self.spans.find_mut(tag, |span| span.key(&self.bytes) == key) {
             Some(span) if new.room <= span.room => {
                 span.value_len = value_len;
-                return self.bytes[span.start + key.len()..][..value.len()].copy_from_slice(value);
+                return self.bytes[span.start() + key.len()..][..value.len()].copy_from_slice(value);
             }
             Some(span) => self.garbage += std::mem::replace(span, new).size(),
-            None => drop(self.spans.insert_unique(widen(hash), new, |span| widen(span.hash))),
+            None => self.spans.insert(tag, new),
         }
         self.bytes.extend_from_slice(key);
         self.bytes.extend_from_slice(value);
@@ -90,9 +98,8 @@ impl Buffer {
 
     /// Leaves no tombstone, which is right only when nothing lies under the buffer.
     pub fn forget(&mut self, key: &[u8]) {
-        let hash = self.hasher.hash_one(key) as u32;
-        if let Ok(entry) = self.spans.find_entry(widen(hash), |span| span.key(&self.bytes) == key) {
-            self.garbage += entry.remove().0.size();
+        if let Some(span) = self.spans.remove(self.tag(key), |span| span.key(&self.bytes) == key) {
+            self.garbage += span.size();
             self.collect_garbage();
         }
     }
@@ -102,18 +109,25 @@ impl Buffer {
     }
 
     pub fn to_sorted(&self) -> Sorted {
-        Sorted::new(self.bytes.clone(), self.spans.iter().copied().collect())
+        Sorted::new(self.bytes.clone(), self.ranked())
     }
 
     pub fn into_sorted(self) -> Sorted {
-        Sorted::new(self.bytes, self.spans.into_iter().collect())
+        let spans = self.ranked();
+        Sorted::new(self.bytes, spans)
+    }
+
+    fn ranked(&self) -> Vec<Ranked> {
+        let mut spans = Vec::with_capacity(self.spans.len());
+        spans.extend(self.spans.iter().map(|span| ([0; 2], span)));
+        spans
     }
 
     fn collect_garbage(&mut self) {
         if self.garbage > MIN_GARBAGE_BYTES.max(self.bytes.len() / 2) {
             let mut kept = Vec::with_capacity(self.bytes.len() - std::mem::take(&mut self.garbage));
-            for span in &mut self.spans {
-                let start = std::mem::replace(&mut span.start, kept.len());
+            for span in self.spans.iter_mut() {
+                let start = usize::from_le_bytes(std::mem::replace(&mut span.start, kept.len().to_le_bytes()));
                 kept.extend_from_slice(&self.bytes[start..][..span.size()]);
             }
             self.bytes = kept;
@@ -121,30 +135,37 @@ impl Buffer {
     }
 }
 
+/// A span, after eight bytes of its key by which it is being sorted.
+type Ranked = ([u32; 2], Span);
+
 /// A buffer in the order of its keys.
 pub(super) struct Sorted {
     bytes: Vec<u8>,
-    spans: Vec<Span>,
+    spans: Vec<Ranked>,
 }
 
 impl Sorted {
-    fn new(bytes: Vec<u8>, mut spans: Vec<Span>) -> Self {
-        // Comparing two keys waits for the memory of both. So eight bytes of each are copied to the fields that a
-        // sorted span has no use for, and only the spans that tie on those go on to the next eight.
-        let word = |span: &Span| (span.room, span.hash);
+    fn new(bytes: Vec<u8>, mut spans: Vec<Ranked>) -> Self {
+        // Comparing two keys waits for the memory of both. So eight bytes of each are copied to its span, and only the
+        // spans that tie on those go on to the next eight.
+        let word = |([high, low], _): &Ranked| u64::from(*high) << 32 | u64::from(*low);
         let mut unsorted = vec![(0..spans.len(), 0)];
         while let Some((range, depth)) = unsorted.pop() {
             let (mut start, tied) = (range.start, &mut spans[range]);
-            if tied.len() <= FEW_KEYS || tied.iter().all(|span| span.key_len as usize <= depth) {
-                tied.sort_unstable_by(|a, b| a.key(&bytes).cmp(b.key(&bytes)));
+            if tied.len() <= FEW_KEYS || tied.iter().all(|(_, span)| span.key_len as usize <= depth) {
+                tied.iter().for_each(|(_, span)| prefetch(span.key(&bytes)));
+                tied.sort_unstable_by(|a, b| a.1.key(&bytes).cmp(b.1.key(&bytes)));
                 continue;
             }
-            for span in tied.iter_mut() {
-                let word = first_word(span.key(&bytes).get(depth..).unwrap_or_default());
-                (span.room, span.hash) = ((word >> 32) as u32, word as u32);
+            for at in 0..tied.len() {
+                tied.get(at + 2 * AHEAD)
+                    .and_then(|(_, span)| span.key(&bytes).get(depth))
+                    .inspect(|byte| prefetch(*byte));
+                let word = first_word(tied[at].1.key(&bytes).get(depth..).unwrap_or_default());
+                tied[at].0 = [(word >> 32) as u32, word as u32];
             }
             tied.sort_unstable_by_key(word);
-            for len in tied.chunk_by(|a, b| word(a) == word(b)).map(<[Span]>::len) {
+            for len in tied.chunk_by(|a, b| word(a) == word(b)).map(<[Ranked]>::len) {
                 unsorted.extend((len > 1).then_some((start..start + len, depth + 8)));
                 start += len;
             }
@@ -153,13 +174,16 @@ impl Sorted {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.spans.iter().map(|span| (span.key(&self.bytes), span.value(&self.bytes)))
+        self.spans.iter().enumerate().map(|(at, (_, span))| {
+            self.spans.get(at + AHEAD).inspect(|(_, span)| prefetch(&self.bytes[span.start()..][..span.size()]));
+            (span.key(&self.bytes), span.value(&self.bytes))
+        })
     }
 
     pub fn scan(&self, range: &KeyRange, visit: Visit<'_>) -> Result<(), Failure> {
         let [start, end] = [&range.start, &range.end]
-            .map(|bound| self.spans.partition_point(|span| span.key(&self.bytes) < &bound[..]));
-        for span in &self.spans[start..end] {
+            .map(|bound| self.spans.partition_point(|(_, span)| span.key(&self.bytes) < &bound[..]));
+        for (_, span) in &self.spans[start..end] {
             if let Some(value) = span.value(&self.bytes)
                 && !visit(span.key(&self.bytes), value)?
             {

@@ -15,11 +15,15 @@ use super::buffer::Buffer;
 use super::changelog::{is_keyed, unkeyed_ranges};
 use super::range::KeyRange;
 use super::table::{Table, remove_directory};
-use crate::warming::{RUN, Strings};
+use crate::index::Tag;
+use crate::strings::Strings;
 use crate::{Failure, Position};
 
 /// The checkpoint's key, which sorts before every changelog key. Its last byte is the version of a store's format.
 const CHECKPOINT: [u8; 2] = [0, 1];
+
+/// A run is applied once its keys and values take this much.
+const RUN_BYTES: usize = 64 << 10;
 
 /// How far a table has read. It is written with the changes that it covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,14 +131,16 @@ impl Run {
             strings.end();
         }
         self.has_values.push(value.is_some());
-        if self.has_values.len() == RUN {
+        if self.keys.bytes.len() + self.values.bytes.len() >= RUN_BYTES {
             self.apply_to(copy);
         }
     }
 
     pub fn apply_to(&mut self, copy: &mut LocalCopy) {
-        copy.buffer.warm(self.keys.iter());
-        for ((key, value), has_value) in self.keys.iter().zip(self.values.iter()).zip(self.has_values.drain(..)) {
+        let tags: Vec<Tag> = self.keys.iter().map(|key| copy.buffer.tag(key)).collect();
+        let changes = self.keys.iter().zip(self.values.iter()).zip(self.has_values.drain(..));
+        for (at, ((key, value), has_value)) in changes.enumerate() {
+            copy.buffer.look_ahead(&tags[at..]);
             copy.apply(key, has_value.then_some(value));
         }
         self.keys.clear();

@@ -3,9 +3,9 @@
 //! A key is known by a 128-bit SipHash digest, salted with the topic id. Two keys with one digest would cost a
 //! record; among ten million keys the chance of that is below 10^-24.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::hint::black_box;
 
+use siphasher::sip128::SipHasher13;
 use skidway_protocol::{Offset, TopicId};
 
 /// How many keys are looked up together.
@@ -21,7 +21,7 @@ struct Slot {
 }
 
 pub(super) struct LatestOffsets {
-    hashers: [DefaultHasher; 2],
+    hasher: SipHasher13,
     slots: Vec<Slot>,
     room: usize,
 }
@@ -32,22 +32,14 @@ impl LatestOffsets {
         let slots = (max_bytes / size_of::<Slot>())
             .min(usize::try_from(most_keys.saturating_add(most_keys / 2 + 1)).unwrap_or(usize::MAX))
             .max(2);
-        let hashers = [0, 1].map(|half| {
-            let mut hasher = DefaultHasher::new();
-            hasher.write(salt.0.as_bytes());
-            hasher.write_u64(half);
-            hasher
-        });
+        let hasher = SipHasher13::new_with_key(salt.0.as_bytes());
         // Probing slows sharply in a table that is fuller than this.
         let room = slots * 4 / 5;
-        Self { hashers, slots: vec![Slot { digest: [0; 2], offset: Offset::NONE }; slots], room }
+        Self { hasher, slots: vec![Slot { digest: [0; 2], offset: Offset::NONE }; slots], room }
     }
 
     pub fn digest(&self, key: &[u8]) -> Digest {
-        self.hashers.clone().map(|mut hasher| {
-            hasher.write(key);
-            hasher.finish()
-        })
+        self.hasher.hash(key).as_u64().into()
     }
 
     /// Reads the slots of a run of keys in a tight loop, so that the CPU waits for all of that memory at once.

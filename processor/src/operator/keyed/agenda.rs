@@ -23,7 +23,7 @@ pub(super) struct Agenda {
 
 impl Agenda {
     /// The first entries, in order.
-    pub fn soonest(&self) -> impl Iterator<Item = (i64, KeyId)> + Clone {
+    pub fn soonest(&self) -> impl Iterator<Item = (i64, KeyId)> {
         self.soon.iter().copied()
     }
 

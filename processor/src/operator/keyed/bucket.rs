@@ -11,11 +11,14 @@ use smallvec::SmallVec;
 
 use super::chunk::{Chunk, Entries, Entry, Pager};
 use super::name::Name;
+use crate::index::prefetch;
 use crate::{Failure, key};
 
 const MAX_CHUNK_ENTRIES: usize = 128;
 /// A bucket with no more chunks leaves memory whole.
 const MAX_SMALL_CHUNKS: usize = 2;
+/// Enough for the few slices or rows that most keys have.
+const PREFETCHED_ENTRIES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Bucket {
@@ -177,10 +180,17 @@ impl Bucket {
         self.bytes.set(0);
     }
 
-    /// Brings its first entries into the CPU's cache.
+    /// Fetches its first entries into the CPU's cache.
     #[inline]
-    pub(super) fn warm(&self) {
-        self.chunks.iter().take(1).for_each(Chunk::warm);
+    pub(super) fn prefetch_entries(&self) {
+        self.chunks.first().inspect(|chunk| prefetch(chunk.resident()));
+    }
+
+    /// Fetches their names and values, once the entries are there.
+    #[inline]
+    pub(super) fn prefetch_contents(&self) {
+        let entries = self.chunks.first().map_or(&[][..], Chunk::resident);
+        entries.iter().take(PREFETCHED_ENTRIES).for_each(Entry::prefetch);
     }
 
     fn note_removal(&mut self, entry: &Entry) {

@@ -1,19 +1,17 @@
 //! A run of a bucket's entries, which is in memory or on the shelf.
 
 use std::cell::{Cell, OnceCell};
-use std::hint::black_box;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::name::Name;
+use crate::index::prefetch;
 use crate::key::KeyGroup;
 use crate::state::Reader;
 
 /// An entry's place in a vector that may have grown by half, and the allocator's header.
 const ENTRY_OVERHEAD_BYTES: usize = 76;
-/// Enough for the few slices or rows that most keys have.
-const WARMED_ENTRIES: usize = 8;
 
 pub(crate) struct Entry {
     /// The name, then the value.
@@ -55,6 +53,11 @@ impl Entry {
             return self.value_mut().copy_from_slice(value);
         }
         (self.bytes, self.changed) = ([self.name(), value].concat().into(), true);
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        prefetch(&*self.bytes);
     }
 
     pub(super) fn size(&self) -> usize {
@@ -99,16 +102,14 @@ impl Chunk {
     pub fn last_name(&self) -> Name<'_> {
         match &self.away {
             Some(away) => Name::new(&away.last),
-            None => self.entries.get().and_then(|entries| entries.last()).map_or(Name::new(&[]), Entry::place),
+            None => self.resident().last().map_or(Name::new(&[]), Entry::place),
         }
     }
 
-    /// Reads the two ends of its first few entries, if they are in memory.
+    /// Its entries, or none if they are away.
     #[inline]
-    pub fn warm(&self) {
-        for Entry { bytes, .. } in self.entries.get().into_iter().flatten().take(WARMED_ENTRIES) {
-            black_box((bytes.first().copied(), bytes.last().copied()));
-        }
+    pub fn resident(&self) -> &[Entry] {
+        self.entries.get().map_or(&[], |entries| entries)
     }
 
     /// If they have to be fetched, their size is added to `bytes`.

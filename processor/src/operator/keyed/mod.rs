@@ -27,7 +27,7 @@ use super::{Need, Operator, Output, TaskContext};
 use crate::facts::Timer;
 use crate::rows::{Rows, Watermark};
 use crate::state::Restored;
-use crate::warming::Strings;
+use crate::strings::Strings;
 use crate::{Failure, key};
 
 /// Under a time to live, this entry holds the wall-clock time from which it counts. Logic uses lower names.
@@ -329,7 +329,7 @@ impl<L: Logic> Keyed<L> {
         }
         self.logic.prepare(&input, &keys, &self.store)?;
         for (index, &(id, rows)) in keys.iter().enumerate() {
-            self.store.warm_ahead(index, keys[index..].iter().map(|(id, _)| *id));
+            self.store.look_ahead(index, keys[index..].iter().map(|(id, _)| *id));
             let (key, bucket) = self.store.open(id);
             let mut cx = Context { key, clock: self.clock, row: &mut self.row, out, emitted: 0 };
             self.logic.process(&input, rows, bucket, &mut cx)?;

@@ -1,6 +1,6 @@
 //! An entry's name with its first sixteen bytes as a number, so that most comparisons never follow a pointer.
 
-use crate::warming::first_word;
+use crate::strings::first_word;
 
 const HEAD_BYTES: usize = size_of::<u128>();
 

@@ -7,11 +7,9 @@
 //! queues on disk. A large one keeps its place here and puts only its entries away.
 
 use std::hash::BuildHasher;
-use std::hint::black_box;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::Bucket;
@@ -19,15 +17,17 @@ use super::agenda::Agenda;
 use super::chunk::Pager;
 use super::order::misfit;
 use crate::Failure;
+use crate::index::{AHEAD, Index, Tag, prefetch};
 use crate::key::{self, KeyGroup};
 use crate::operator::Need;
 use crate::state::{Changes, Shelf, Timers};
-use crate::warming::{CACHED_KEYS, RUN, warm};
 
 /// A slot, and its places in the table and a queue.
-const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + 32;
+const SLOT_OVERHEAD_BYTES: usize = size_of::<Slot>() + Index::<KeyId>::ENTRY_BYTES + 24;
+/// How many keys of a walk are fetched together.
+const STRIDE: usize = AHEAD / 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyId(pub(super) u32);
 
 impl KeyId {
@@ -53,6 +53,7 @@ impl<F: Fn(&Bucket) -> [Option<i64>; 2]> Times for F {}
 struct Slot {
     /// Inline, which spares a short key one wait for memory.
     key: SmallVec<[u8; 24]>,
+    tag: Tag,
     bucket: Bucket,
     queued: [Option<i64>; 2],
     /// How much putting it away would free, as of its last [`Store::close`].
@@ -63,7 +64,7 @@ struct Slot {
 }
 
 pub(crate) struct Store {
-    table: HashTable<KeyId>,
+    table: Index<KeyId>,
     hasher: RandomState,
     slots: Vec<Slot>,
     free: Vec<KeyId>,
@@ -91,7 +92,7 @@ fn length(key: &[u8]) -> [u8; 4] {
 impl Store {
     pub(super) fn new(shelf: Shelf, key_names_group: bool) -> Self {
         Self {
-            table: HashTable::new(),
+            table: Index::default(),
             hasher: RandomState::default(),
             slots: Vec::new(),
             free: Vec::new(),
@@ -124,39 +125,44 @@ impl Store {
     /// The ids are good until the next [`Self::save`] or [`Self::make_room`].
     pub(super) fn find_or_add_all<'a>(
         &mut self,
-        keys: impl Iterator<Item = &'a [u8]>,
+        keys: impl Iterator<Item = &'a [u8]> + Clone,
         times: &impl Times,
     ) -> Result<Vec<KeyId>, Failure> {
-        let hashed: Vec<_> = keys.map(|key| (key, self.hasher.hash_one(key))).collect();
-        let mut ids = Vec::with_capacity(hashed.len());
-        for run in hashed.chunks(RUN) {
-            let ends = |id: KeyId| [<[u8]>::first, <[u8]>::last].map(|end| end(&self.slots[id.index()].key).copied());
-            warm(&self.table, run.iter().map(|(_, hash)| *hash), ends);
-            for &(key, hash) in run {
-                ids.push(self.find_or_add(key, hash, times)?);
-            }
+        let tags: Vec<_> = keys.clone().map(|key| self.tag(key)).collect();
+        let mut ids = Vec::with_capacity(tags.len());
+        for (at, key) in keys.enumerate() {
+            self.table.look_ahead(&tags[at..], |id| prefetch(&self.slots[id.index()]));
+            ids.push(self.find_or_add(key, tags[at], times)?);
         }
         Ok(ids)
     }
 
-    /// Called before each step of a walk over keys, with those still to come.
+    /// Called before each step of a walk over keys, with those still to come. The nearer a key is, the more
+    /// pointers deep its memory is fetched.
     #[inline]
-    pub(super) fn warm_ahead(&self, step: usize, coming: impl Iterator<Item = KeyId> + Clone) {
-        if step.is_multiple_of(RUN) && self.table.len() > CACHED_KEYS {
-            let slots = coming.take(RUN).map(|id| &self.slots[id.index()]);
-            slots
-                .clone()
-                .for_each(|slot| _ = black_box((slot.key.len(), slot.size, slot.queued[0], slot.bucket.size())));
-            slots.for_each(|slot| slot.bucket.warm());
+    pub(super) fn look_ahead(&self, step: usize, coming: impl Iterator<Item = KeyId>) {
+        if step.is_multiple_of(STRIDE) && self.table.is_large() {
+            let mut slots = coming.skip(STRIDE).map(|id| &self.slots[id.index()]);
+            slots.by_ref().take(STRIDE).for_each(|slot| slot.bucket.prefetch_contents());
+            for slot in slots.by_ref().take(STRIDE) {
+                // One that is empty is about to be forgotten.
+                if slot.bucket.is_empty() { self.table.prefetch(slot.tag) } else { slot.bucket.prefetch_entries() }
+            }
+            slots.take(STRIDE).for_each(prefetch);
         }
     }
 
     #[inline]
-    fn find_or_add(&mut self, key: &[u8], hash: u64, times: &impl Times) -> Result<KeyId, Failure> {
-        if let Some(id) = self.table.find(hash, |id| *self.slots[id.index()].key == *key) {
-            return Ok(*id);
+    fn tag(&self, key: &[u8]) -> Tag {
+        Tag::new(self.hasher.hash_one(key))
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, key: &[u8], tag: Tag, times: &impl Times) -> Result<KeyId, Failure> {
+        if let Some(id) = self.table.find(tag, |id| *self.slots[id.index()].key == *key) {
+            return Ok(id);
         }
-        let id = self.add(key, hash);
+        let id = self.add(key, tag);
         if self.shelf.may_be_away([&[], key]) {
             self.recall(id, times)?;
         }
@@ -213,11 +219,11 @@ impl Store {
         {
             let key = key.to_vec();
             self.away[queue].remove(time, &key)?;
-            let id = self.find_or_add(&key, self.hasher.hash_one(key.as_slice()), times)?;
+            let id = self.find_or_add(&key, self.tag(&key), times)?;
             self.open(id);
         }
         let Some((time, id)) = self.queues[queue].first().filter(|(time, _)| *time <= until) else { return Ok(None) };
-        self.warm_ahead(self.dequeued, self.queues[queue].soonest().map(|(_, id)| id));
+        self.look_ahead(self.dequeued, self.queues[queue].soonest().map(|(_, id)| id));
         self.dequeued = self.dequeued.wrapping_add(1);
         self.queues[queue].pop_first();
         self.slots[id.index()].queued[queue] = None;
@@ -236,7 +242,7 @@ impl Store {
                 self.close(id, times);
                 self.make_room(changes, times)?;
             }
-            let id = *current.insert(same.unwrap_or_else(|| self.add(key, self.hasher.hash_one(key))));
+            let id = *current.insert(same.unwrap_or_else(|| self.add(key, self.tag(key))));
             self.slots[id.index()].bucket.restore(name, value);
             Ok(())
         })?;
@@ -266,7 +272,7 @@ impl Store {
         // Slots that are walked in order share pages.
         touched.sort_unstable();
         for (index, &id) in touched.iter().enumerate() {
-            self.warm_ahead(index, touched[index..].iter().copied());
+            self.look_ahead(index, touched[index..].iter().copied());
             if self.slots[id.index()].touched {
                 self.save_bucket(id, &mut prefix, changes)?;
                 if self.bucket(id).is_empty() {
@@ -288,13 +294,15 @@ impl Store {
         named.map_or_else(|| self.shelf.group_of(key), |group| KeyGroup(u16::from_be_bytes(*group)))
     }
 
-    fn add(&mut self, key: &[u8], hash: u64) -> KeyId {
+    fn add(&mut self, key: &[u8], tag: Tag) -> KeyId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.slots.push(Slot::default());
             KeyId(u32::try_from(self.slots.len() - 1).expect("a task has fewer than 2^32 keys"))
         });
-        self.slots[id.index()].key = SmallVec::from_slice(key);
-        self.table.insert_unique(hash, id, |other| self.hasher.hash_one(&*self.slots[other.index()].key));
+        let slot = &mut self.slots[id.index()];
+        (slot.key, slot.tag) = (SmallVec::from_slice(key), tag);
+        self.table.insert(tag, id);
+        self.free.iter().nth_back(STRIDE).inspect(|id| prefetch(&self.slots[id.index()]));
         id
     }
 
@@ -303,8 +311,7 @@ impl Store {
         for (queue, time) in self.queues.iter_mut().zip(slot.queued) {
             time.into_iter().for_each(|time| queue.remove(time, id));
         }
-        let entry = self.table.find_entry(self.hasher.hash_one(&*slot.key), |other| *other == id);
-        entry.expect("a slot in use is in the table").remove();
+        self.table.remove(slot.tag, |other| other == id).expect("a slot in use is in the table");
         self.free.push(id);
         self.size -= slot.size;
         slot

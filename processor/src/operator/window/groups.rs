@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use skidway_plan::{RowType, Time, WindowAggregateSpec};
 use smallvec::SmallVec;
 
@@ -14,14 +13,15 @@ use super::WindowEnd;
 use super::grid::Grid;
 use super::zone::Zone;
 use crate::column::{ColumnBuilder, ColumnView, Value};
+use crate::index::{AHEAD, Index, Tag, prefetch};
 use crate::operator::aggregate::{Accumulator, Slot, accumulator};
 use crate::operator::keyed::null_time;
 use crate::rows::{Rows, Watermark};
-use crate::warming::{RUN, Strings, warm};
+use crate::strings::Strings;
 use crate::{Failure, key};
 
 /// A group, and its places in the table and in two lists.
-const GROUP_OVERHEAD_BYTES: usize = size_of::<Group>() + 32;
+const GROUP_OVERHEAD_BYTES: usize = size_of::<Group>() + Index::<Slot>::ENTRY_BYTES + 24;
 const ACCUMULATOR_BYTES: usize = 48;
 /// The most that a freed slot may go on holding.
 const MAX_IDLE_BYTES: usize = 1024;
@@ -31,7 +31,7 @@ pub(super) struct Group {
     /// The key columns, encoded.
     pub key: SmallVec<[u8; 24]>,
     /// Of the window and the key.
-    hash: u64,
+    tag: Tag,
     /// The rows added since the group last changed in the changelog or was passed on.
     pub fresh_rows: u64,
     /// Whether the changelog has an entry for it.
@@ -47,7 +47,7 @@ pub(super) struct Groups {
     pub zone: Zone,
     time_column: usize,
     spec: WindowAggregateSpec,
-    table: HashTable<Slot>,
+    table: Index<Slot>,
     hasher: RandomState,
     groups: Vec<Group>,
     free: Vec<Slot>,
@@ -72,7 +72,7 @@ impl Groups {
             zone: Zone::new(&spec.zone, spec.time, input),
             time_column,
             spec: spec.clone(),
-            table: HashTable::new(),
+            table: Index::default(),
             hasher: RandomState::default(),
             groups: Vec::new(),
             free: Vec::new(),
@@ -102,53 +102,48 @@ impl Groups {
     }
 
     pub fn contains(&self, window: WindowEnd, key: &[u8]) -> bool {
-        self.find(window, key, self.hash(window, key)).is_some()
+        self.find(window, key, self.tag(window, key)).is_some()
     }
 
-    /// Gives `visit` the window and the key of each row in turn, and their hash.
+    /// Gives `visit` the window and the key of each row in turn, and their tag.
     #[inline]
     pub fn for_each_row(
         &mut self,
         rows: &Rows,
-        mut visit: impl FnMut(&mut Self, WindowEnd, &[u8], u64) -> Result<(), Failure>,
+        mut visit: impl FnMut(&mut Self, WindowEnd, &[u8], Tag) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let view = |column: usize| ColumnView::new(rows.batch.column(column));
         let (times, columns) = (view(self.time_column), self.spec.keys.iter().copied().map(view).collect::<Vec<_>>());
-        let (mut keys, mut windows, mut hashes) = (Strings::default(), [WindowEnd(0); RUN], [0; RUN]);
-        for start in (0..rows.len()).step_by(RUN) {
-            keys.clear();
-            for (row, window) in (start..rows.len()).zip(&mut windows) {
-                let Value::Int(time) = times.get(row) else { return Err(null_time(rows, self.time_column)) };
-                *window = WindowEnd(self.grid.slice_of(self.zone.local(time)?));
-                columns.iter().for_each(|column| key::encode(column.get(row), &mut keys.bytes));
-                keys.end();
-            }
-            keys.iter().zip(windows).zip(&mut hashes).for_each(|((key, window), hash)| *hash = self.hash(window, key));
-            self.warm(hashes.into_iter());
-            for ((key, window), hash) in keys.iter().zip(windows).zip(hashes) {
-                visit(self, window, key, hash)?;
-            }
+        let (mut keys, mut windows) = (Strings::default(), Vec::with_capacity(rows.len()));
+        for row in 0..rows.len() {
+            let Value::Int(time) = times.get(row) else { return Err(null_time(rows, self.time_column)) };
+            windows.push(WindowEnd(self.grid.slice_of(self.zone.local(time)?)));
+            columns.iter().for_each(|column| key::encode(column.get(row), &mut keys.bytes));
+            keys.end();
+        }
+        let tags: Vec<_> = keys.iter().zip(&windows).map(|(key, window)| self.tag(*window, key)).collect();
+        for (row, (key, window)) in keys.iter().zip(windows).enumerate() {
+            self.look_ahead(&tags[row..]);
+            visit(self, window, key, tags[row])?;
         }
         Ok(())
     }
 
     #[inline]
-    pub fn hash(&self, window: WindowEnd, key: &[u8]) -> u64 {
+    pub fn tag(&self, window: WindowEnd, key: &[u8]) -> Tag {
         // The hasher takes a longer way for more than two words.
         let (first, rest) = key.split_at(key.len().min(16));
         let mut hasher = self.hasher.build_hasher();
         hasher.write(first);
         hasher.write(rest);
         hasher.write_i64(window.0);
-        hasher.finish()
+        Tag::new(hasher.finish())
     }
 
+    /// Called before the first of these groups is looked up.
     #[inline]
-    pub fn warm(&self, hashes: impl Iterator<Item = u64>) {
-        warm(&self.table, hashes, |slot| {
-            let group = &self.groups[slot.index()];
-            (group.window, group.fresh_rows, group.key.first().copied(), group.key.last().copied())
-        });
+    pub fn look_ahead(&self, coming: &[Tag]) {
+        self.table.look_ahead(coming, |slot| prefetch(&self.groups[slot.index()]));
     }
 
     /// Adds input rows, but for those whose window is due at `watermark`, whose positions it returns.
@@ -160,11 +155,11 @@ impl Groups {
         let argument_bytes = arguments.map(|column| rows.batch.column(column).to_data().get_slice_memory_size());
         self.expected_len = argument_bytes.flatten().sum::<usize>() / rows.len().max(1);
         let (mut slots, mut late) = (Vec::with_capacity(rows.len()), Vec::new());
-        self.for_each_row(rows, |groups, window, key, hash| {
+        self.for_each_row(rows, |groups, window, key, tag| {
             if window.is_due(watermark) {
                 late.push(slots.len());
             }
-            slots.push((!window.is_due(watermark)).then(|| groups.slot(window, key, hash, 1)));
+            slots.push((!window.is_due(watermark)).then(|| groups.slot(window, key, tag, 1)));
             Ok(())
         })?;
 
@@ -182,7 +177,7 @@ impl Groups {
     /// Adds what [`Self::save`] wrote for a group, which stands for `rows` fresh rows. `None` if it is damaged.
     pub fn merge(&mut self, window: WindowEnd, key: &[u8], rows: u64, mut saved: &[u8]) -> Option<Slot> {
         self.expected_len = saved.len();
-        let slot = self.slot(window, key, self.hash(window, key), rows);
+        let slot = self.slot(window, key, self.tag(window, key), rows);
         self.accumulators.iter_mut().try_for_each(|accumulator| accumulator.merge(slot, &mut saved))?;
         saved.is_empty().then_some(slot)
     }
@@ -209,6 +204,10 @@ impl Groups {
     pub fn pop_due(&mut self, watermark: Watermark) -> Option<Slot> {
         let mut earliest = self.by_window.first_entry().filter(|entry| entry.key().is_due(watermark))?;
         let slot = earliest.get_mut().pop().expect("a listed window has a group");
+        if let Some([far, near]) = earliest.get().last_chunk::<AHEAD>().map(|slots| [slots[0], slots[AHEAD / 2]]) {
+            prefetch(&self.groups[far.index()]);
+            self.table.prefetch(self.groups[near.index()].tag);
+        }
         if earliest.get().is_empty() {
             earliest.remove();
         }
@@ -256,21 +255,20 @@ impl Groups {
 
     fn close(&mut self, slot: Slot) {
         let group = &self.groups[slot.index()];
-        let entry = self.table.find_entry(group.hash, |other| *other == slot);
-        entry.expect("a listed group is in the table").remove();
+        self.table.remove(group.tag, |other| other == slot).expect("a listed group is in the table");
         self.free.push(slot);
         self.size -= group.size;
     }
 
     #[inline]
-    fn find(&self, window: WindowEnd, key: &[u8], hash: u64) -> Option<Slot> {
-        let same = |slot: &Slot| self.groups[slot.index()].window == window && *self.groups[slot.index()].key == *key;
-        self.table.find(hash, same).copied()
+    fn find(&self, window: WindowEnd, key: &[u8], tag: Tag) -> Option<Slot> {
+        let same = |slot: Slot| self.groups[slot.index()].window == window && *self.groups[slot.index()].key == *key;
+        self.table.find(tag, same)
     }
 
     #[inline]
-    fn slot(&mut self, window: WindowEnd, key: &[u8], hash: u64, rows: u64) -> Slot {
-        let slot = self.find(window, key, hash).unwrap_or_else(|| self.open(window, key, hash));
+    fn slot(&mut self, window: WindowEnd, key: &[u8], tag: Tag, rows: u64) -> Slot {
+        let slot = self.find(window, key, tag).unwrap_or_else(|| self.open(window, key, tag));
         let group = &mut self.groups[slot.index()];
         if group.fresh_rows == 0 && rows > 0 {
             group.is_recent = true;
@@ -281,20 +279,20 @@ impl Groups {
         slot
     }
 
-    fn open(&mut self, window: WindowEnd, key: &[u8], hash: u64) -> Slot {
+    fn open(&mut self, window: WindowEnd, key: &[u8], tag: Tag) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| {
             let key = SmallVec::new();
-            self.groups.push(Group { window, key, hash, fresh_rows: 0, saved: false, is_recent: false, size: 0 });
+            self.groups.push(Group { window, key, tag, fresh_rows: 0, saved: false, is_recent: false, size: 0 });
             Slot(u32::try_from(self.groups.len() - 1).expect("a task has fewer than 2^32 open groups"))
         });
         let group = &mut self.groups[slot.index()];
-        (group.window, group.hash, group.fresh_rows, group.saved, group.size) = (window, hash, 0, false, 0);
+        (group.window, group.tag, group.fresh_rows, group.saved, group.size) = (window, tag, 0, false, 0);
         group.key.clear();
         group.key.extend_from_slice(key);
         self.measure(slot, self.expected_len);
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.reset(slot));
         self.by_window.entry(window).or_default().push(slot);
-        self.table.insert_unique(hash, slot, |other| self.groups[other.index()].hash);
+        self.table.insert(tag, slot);
         slot
     }
 }

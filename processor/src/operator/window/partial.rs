@@ -15,7 +15,6 @@ use crate::operator::keyed::{Input, RowBuilder};
 use crate::operator::{Effects, Operator, Output};
 use crate::rows::{BATCH_BYTES, BATCH_ROWS, Rows, Watermark};
 use crate::skip::quote;
-use crate::warming::RUN;
 
 /// Where a partial row has its encoded key.
 pub(in crate::operator) const PARTIAL_KEY_COLUMN: usize = 0;
@@ -151,10 +150,9 @@ pub(super) fn merge_into(
 ) {
     let input = Input::new(0, partials, 0);
     let rows: Vec<_> = (0..partials.len()).map(|row| PartialRow::at(&input, row)).collect();
+    let tags: Vec<_> = rows.iter().map(|row| groups.tag(WindowEnd(row.slice), row.key)).collect();
     for (index, row) in rows.iter().enumerate() {
-        if index.is_multiple_of(RUN) {
-            groups.warm(rows[index..].iter().map(|row| groups.hash(WindowEnd(row.slice), row.key)));
-        }
+        groups.look_ahead(&tags[index..]);
         if WindowEnd(row.slice).is_due(watermark) {
             row.drop_late(keys, effects);
         } else {
