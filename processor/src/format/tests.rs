@@ -93,7 +93,7 @@ fn a_row_is_read_the_same_on_one_line_or_many_and_among_nulls() {
         (r#"{"x":{"x":1,"y":"p"},"x":{}}"#, Ok(Some(r#"{"x":{"x":null,"y":null},"y":null}"#))),
         (r#"{"x":{"x":1,"y":"p"},"y":[2]},"a":null"#, Ok(Some("null"))),
         (r#"{"x":{"y":"p","x":"one"}}"#, Err(r#"a: in `x`, in `x`, "one" is not a valid INT"#)),
-        (r#"{"x":7}"#, Err("a: in `x`, 7 is not a valid ROW<x INT, y STRING>")),
+        (r#"{"x":7}"#, Err("a: in `x`, 7 is not a valid ROW<`x` INT, `y` STRING>")),
     ] {
         let expected = expected.map_or_else(str::to_owned, |written| {
             let written = format!(r#"{{"a":{}}}"#, written.unwrap_or(value));
