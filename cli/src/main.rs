@@ -3,6 +3,8 @@
 //! Data goes to stdout and messages to stderr. The exit code is 0 on success, 1 on failure and 2 on misuse.
 
 mod acl;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod caution;
 mod client;
 mod cluster;

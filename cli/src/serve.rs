@@ -57,6 +57,8 @@ pub fn run(args: Args) -> Result<()> {
     for warning in warnings {
         tracing::warn!("{warning}");
     }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::allocator::return_freed_memory().map_err(|error| anyhow!("cannot start a thread: {error}"))?;
     Ok(skidway_node::serve(settings, NodeOptions { no_jobs: args.no_jobs, ..NodeOptions::default() })?)
 }
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import platform
 import random
 import re
 import shutil
@@ -158,6 +159,23 @@ def test_a_node_that_stopped_replays_nothing_and_a_deleted_jobs_store_goes(new_n
     assert len(stores(node)) == 1
     node.cli("job", "delete", "heavy")
     wait_for_value("the store to be removed", lambda: stores(node), [])
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is trimmed")
+def test_a_node_gives_back_the_memory_of_deleted_jobs(new_node: Callable[..., Node]):
+    node = new_node().start()
+    script = node.log_file.with_name("hoard.sql")
+    script.write_text("""
+        CREATE TABLE numbers (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '1000000',
+          'fields.n.kind' = 'sequence', 'fields.n.start' = '1', 'fields.n.end' = '30000');
+        CREATE TABLE lengths (n INT, letters INT) WITH ('connector' = 'blackhole');
+        INSERT INTO lengths SELECT n, CHAR_LENGTH(MAX(REPEAT(CAST(n AS STRING), 400))) FROM numbers GROUP BY n;""")
+    limit = node.peak_memory_bytes("RssAnon") + 48 * MIB
+    for _ in range(3):
+        node.cli("job", "submit", script, "--parallelism", 2, "--wait")
+        node.cli("job", "delete", "hoard")
+    assert node.peak_memory_bytes() > 2 * limit
+    wait_until("the memory to go back", lambda: node.peak_memory_bytes("RssAnon") < limit)
 
 
 def test_a_standby_takes_over_with_a_warm_store(new_cluster: Callable[..., Cluster]):
