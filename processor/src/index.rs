@@ -6,7 +6,7 @@
 use branches::prefetch_read_data;
 
 /// So many keys stay in the CPU's cache by themselves.
-pub(crate) const CACHED_KEYS: usize = 2048;
+const CACHED_KEYS: usize = 2048;
 /// About how many lookups take as long as one wait for memory.
 pub(crate) const AHEAD: usize = 8;
 const CACHE_LINE_BYTES: usize = 64;

@@ -10,7 +10,6 @@ use skidway_plan::{AggregateCall, AggregateFunction, RowType, SqlType};
 use super::collections::{Collect, Gather};
 use super::functions::{Count, DecimalSum, FloatSum, IntegerSum, Pick, Rule};
 use crate::column::{ColumnView, Lane, Value};
-use crate::index::{AHEAD, CACHED_KEYS, prefetch};
 use crate::key::{self, take};
 
 /// Where one group's state is in each accumulator.
@@ -99,11 +98,7 @@ impl<A: Aggregate> Accumulator for PerSlot<A> {
     }
 
     fn update(&mut self, slots: &[Option<Slot>], argument: Option<&ColumnView>) {
-        let is_large = self.states.len() > CACHED_KEYS;
         for (row, slot) in slots.iter().enumerate() {
-            if is_large && let Some(Some(coming)) = slots.get(row + 4 * AHEAD) {
-                prefetch(&self.states[coming.index()]);
-            }
             match (slot, argument.map_or(Value::Int(1), |column| column.get(row))) {
                 (None, _) | (_, Value::Null) => {}
                 (Some(slot), value) => self.aggregate.add(&mut self.states[slot.index()], value),
