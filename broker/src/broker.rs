@@ -17,6 +17,7 @@ use crate::controller::{self, Liveness};
 use crate::coordinator::{self, Shards};
 use crate::group::GroupShard;
 use crate::host::{Host, Lane};
+use crate::isolation::Isolation;
 use crate::latest::Latest;
 use crate::lifecycle::{self, Phase};
 use crate::local::{NodeHandler, TaskHandler};
@@ -76,6 +77,7 @@ pub struct Broker {
     failure: Latest<Option<String>>,
     pub(crate) quorum: Quorum,
     pub(crate) liveness: Mutex<Liveness>,
+    pub(crate) isolation: Isolation,
     pub(crate) petitions: mpsc::Sender<controller::shell::Queued>,
     pub(crate) applied: Latest<Arc<Image>>,
     pub(crate) replicas: Replicas,
@@ -132,6 +134,7 @@ impl Broker {
             failure: Latest::default(),
             quorum,
             liveness: Mutex::new(Liveness::new(&settings, host.monotonic_ms())),
+            isolation: Isolation::new(settings.broker_session_timeout_ms as u64),
             petitions,
             applied: Latest::default(),
             replicas: Replicas::new(host.clone(), settings.clone()),

@@ -11,6 +11,7 @@ mod controller;
 mod coordinator;
 mod group;
 mod host;
+mod isolation;
 mod latest;
 mod lifecycle;
 mod local;

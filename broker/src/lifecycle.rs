@@ -67,6 +67,7 @@ pub(crate) fn start(broker: &Arc<Broker>) {
 
 async fn send_heartbeats(broker: Arc<Broker>) {
     let in_flight = Arc::new(Mutex::new(BTreeSet::new()));
+    let interval_ms = broker.fixed_settings.broker_heartbeat_interval_ms as u64;
     loop {
         let image = broker.quorum.image();
         // Falling silent is how a node with a stuck disk gives up its leaderships.
@@ -75,14 +76,19 @@ async fn send_heartbeats(broker: Arc<Broker>) {
         for voter in listeners.into_iter().filter(|&voter| healthy && in_flight.lock().insert(voter)) {
             let heartbeat =
                 Heartbeat { node: broker.node, incarnation: broker.profile.incarnation, index: image.index };
-            let (call, in_flight) = (broker.call(voter, heartbeat), in_flight.clone());
+            let (call, in_flight, sender) = (broker.call(voter, heartbeat), in_flight.clone(), broker.clone());
             broker.host.spawn(Lane::Network, async move {
-                let _ = call.await;
+                if call.await.is_ok() && sender.controller() == Some(voter) {
+                    sender.isolation.answered();
+                }
                 in_flight.lock().remove(&voter);
             });
         }
         drop(image);
-        broker.host.sleep(broker.fixed_settings.broker_heartbeat_interval_ms as u64).await;
+        broker.host.sleep(interval_ms).await;
+        if broker.phase.get() == Phase::Serving {
+            broker.isolation.waited(interval_ms);
+        }
     }
 }
 

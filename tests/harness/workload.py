@@ -90,6 +90,8 @@ class Workload:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # After a failure in the middle of a fault, a consumer would wait for ever to close.
+        self._cluster.network.heal(reset=True)
         self._stop_clients()
         self._producer.purge()
 

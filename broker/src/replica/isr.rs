@@ -21,14 +21,10 @@ async fn review(broker: Arc<Broker>) {
     let (lag_ms, session_ms) = (settings.replica_lag_time_max_ms as u64, settings.broker_session_timeout_ms as u64);
     let interval_ms = (lag_ms / 4).clamp(1, MAX_REVIEW_INTERVAL_MS);
     let mut last_round_ms = host.monotonic_ms();
-    let mut controller_seen_ms = last_round_ms;
     loop {
         host.sleep(interval_ms).await;
         let (image, round_ms) = (broker.image(), host.monotonic_ms());
-        if broker.controller().is_some() {
-            controller_seen_ms = round_ms;
-        }
-        let cut_off = round_ms - controller_seen_ms > session_ms;
+        let cut_off = broker.isolation.is_cut_off();
         let last_ms = std::mem::replace(&mut last_round_ms, round_ms);
         for partition in broker.replicas.all() {
             partition.with_replica(|replica, now_ms| {

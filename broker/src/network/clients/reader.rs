@@ -21,6 +21,8 @@ const PACE_DIVISOR: usize = 10;
 const PACE_CHECK_MS: u64 = 200;
 /// The key, the version, the correlation id and the length of the client id.
 const FIXED_HEADER_BYTES: usize = 10;
+/// A node that is cut off closes a connection at one of these, which every client repeats elsewhere.
+const DISMISSING: [ApiKey; 4] = [ApiKey::Produce, ApiKey::Fetch, ApiKey::Metadata, ApiKey::FindCoordinator];
 
 pub(super) struct Reader<'a> {
     link: &'a Link,
@@ -40,6 +42,7 @@ impl<'a> Reader<'a> {
         let link = self.link;
         let (host, settings) = (&link.broker.host, &link.broker.fixed_settings);
         let idle_ms = settings.connections_max_idle_ms as u64;
+        let mut dismissals = link.broker.isolation.dismissals();
         loop {
             let length = match host.timeout(idle_ms, self.source.length()).await {
                 Some(length) => length?,
@@ -54,6 +57,12 @@ impl<'a> Reader<'a> {
                 return Err(Hangup::FrameTooLarge { length, limit });
             }
             let key = self.peek(length.min(2)).await?.first_chunk().map_or(-1, |key| i16::from_be_bytes(*key));
+            if link.broker.isolation.dismissals() != dismissals && DISMISSING.iter().any(|&api| api as i16 == key) {
+                if link.broker.isolation.is_cut_off() {
+                    return Ok(());
+                }
+                dismissals = link.broker.isolation.dismissals();
+            }
             if let Some(index) = self.unused.iter().position(|(api, _)| *api as i16 == key) {
                 let (_, flow) = self.unused.swap_remove(index);
                 link.broker.inherit_debt(&link.client, flow, &self.client_id(length).await?);
