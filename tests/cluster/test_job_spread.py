@@ -156,6 +156,7 @@ def test_slow_tasks_on_other_nodes_hold_a_source_back_in_bounded_memory(
 ) -> None:
     # Left alone, glibc keeps some tens of megabytes of freed buffers, and how many depends on the threads' timing.
     monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", str(1 << 20))
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", str(128 << 10))
     # With no limit on an epoch's input, only credit stands between the source and all 200 MB.
     cluster = new_cluster(settings={"job.epoch.max.bytes": 1 << 30}).start()
     partitions.create_topic(cluster.address, "pages", placement=[[1]])
