@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -66,7 +67,15 @@ def test_cargo_install_gives_a_binary_that_runs_the_demo_from_any_directory(sour
         programs.run("git", "clone", "--quiet", "--bare", programs.ROOT, repository)
         programs.run("git", "update-ref", "--no-deref", "HEAD", commit, cwd=repository)
         origin = ["--git", repository.as_uri(), "skidway"]
+        # Cargo would take the checkout's own crates for the clone's, so they go from a copy of the build.
+        built, target = target / "release", tmp_path / "target"
+        if built.exists():
+            shutil.copytree(built, target / "release", symlinks=True)
+            programs.run(cargo, "clean", "--release", "--workspace", "--target-dir", target, cwd=programs.ROOT)
     install = [cargo, "install", "--locked", "--root", tmp_path / "installed", *origin]
-    programs.run(*install, cwd=programs.ROOT, env={"CARGO_TARGET_DIR": str(target)}, seconds=3400)
+    done = programs.run(*install, cwd=programs.ROOT, env={"CARGO_TARGET_DIR": str(target)}, seconds=3400)
+    if source == "git":
+        shutil.rmtree(target)
+        assert "Compiling skidway-protocol" in done.stderr
     assert [path.name for path in (tmp_path / "installed/bin").iterdir()] == ["skidway"]
     check_demo(tmp_path / "installed/bin/skidway", tmp_path / "elsewhere")
