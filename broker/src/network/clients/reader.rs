@@ -21,7 +21,7 @@ const PACE_DIVISOR: usize = 10;
 const PACE_CHECK_MS: u64 = 200;
 /// The key, the version, the correlation id and the length of the client id.
 const FIXED_HEADER_BYTES: usize = 10;
-/// A node that is cut off closes a connection at one of these, which every client repeats elsewhere.
+/// A node that is cut off closes a connection at one of these, after which clients look for the leader again.
 const DISMISSING: [ApiKey; 4] = [ApiKey::Produce, ApiKey::Fetch, ApiKey::Metadata, ApiKey::FindCoordinator];
 
 pub(super) struct Reader<'a> {
